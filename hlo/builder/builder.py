@@ -16,17 +16,17 @@ from hlo.builder.arguments import (
     expected,
 )
 from hlo.builder.callees import copy_foreign
-from hlo.builder.collective import CollectiveMethods
-from hlo.builder.control import ControlMethods
 from hlo.builder.core import BuilderCore, Operand, Value, is_detour
 from hlo.builder.drafts import Op, checked
-from hlo.builder.effects import EffectMethods
-from hlo.builder.elementwise import ElementwiseMethods
-from hlo.builder.indexing import IndexingMethods
-from hlo.builder.linalg import LinalgMethods
 from hlo.builder.literals import as_literal
-from hlo.builder.movement import MovementMethods
-from hlo.builder.reduction import ReductionMethods
+from hlo.builder.methods.collective import CollectiveMethods
+from hlo.builder.methods.control import ControlMethods
+from hlo.builder.methods.effects import EffectMethods
+from hlo.builder.methods.elementwise import ElementwiseMethods
+from hlo.builder.methods.indexing import IndexingMethods
+from hlo.builder.methods.linalg import LinalgMethods
+from hlo.builder.methods.movement import MovementMethods
+from hlo.builder.methods.reduction import ReductionMethods
 from hlo.diagnostics import Diagnostic, HloError, quoted
 from hlo.ir import HloComputation, HloInstruction, HloModule
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hlo.eval.kernels.numerics import type_of, widened
+from hlo.eval.arrays.numerics import type_of, widened
 from hlo.eval.values import Array, Value, leaves
 from hlo.types import Shape
 

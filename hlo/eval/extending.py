@@ -8,7 +8,7 @@ from typing import TypeVar
 from hlo.diagnostics import HloError, quoted
 from hlo.eval.arguments import conformed
 from hlo.eval.errors import failure
-from hlo.eval.registry import CUSTOM_CALLS, RULES, Function, Planner, Rule
+from hlo.eval.registry import OP_KERNELS, TARGET_KERNELS, Function, KernelMaker, Planner
 from hlo.eval.values import Value, map_leaves, own_copy
 from hlo.ir import HloInstruction
 
@@ -21,7 +21,7 @@ def register_op(op_class: type[HloInstruction]) -> Callable[[AnyFunction], AnyFu
         raise HloError(f"register_op takes the class of an op, not {quoted(repr(op_class))}")
 
     def register(function: AnyFunction) -> AnyFunction:
-        RULES[op_class] = _guarded(function)
+        OP_KERNELS[op_class] = _guarded(function)
         return function
 
     return register
@@ -33,22 +33,22 @@ def register_custom_call(target: str) -> Callable[[AnyFunction], AnyFunction]:
         raise HloError(f"register_custom_call takes a target's name, not {quoted(repr(target))}")
 
     def register(function: AnyFunction) -> AnyFunction:
-        CUSTOM_CALLS[target] = _guarded(function)
+        TARGET_KERNELS[target] = _guarded(function)
         return function
 
     return register
 
 
-def _guarded(function: Function) -> Rule:
+def _guarded(function: Function) -> KernelMaker:
     """The function gets copies, to keep or change. Its result is held to the declared shape."""
 
-    def guarded_rule(inst: HloInstruction, _: Planner) -> Function:
+    def make_kernel(inst: HloInstruction, _: Planner) -> Function:
         def run(*operands: Value) -> Value:
             return checked_result(inst, function(inst, *map_leaves(own_copy, operands)))
 
         return run
 
-    return guarded_rule
+    return make_kernel
 
 
 def checked_result(inst: HloInstruction, value: Value) -> Value:

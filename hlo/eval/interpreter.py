@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from hlo import ops
-from hlo.eval.device import Device
+from hlo.eval.devices.device import Device
 from hlo.eval.extending import checked_result
-from hlo.eval.plan import call_with_blame, check_surroundings, checked_module
-from hlo.eval.planner import Compiler
+from hlo.eval.planning.plan import call_with_blame, check_surroundings, checked_module
+from hlo.eval.planning.planner import Compiler
 from hlo.eval.registry import Function
 from hlo.eval.running import entry_arguments
 from hlo.eval.values import Value, map_leaves, own_copy, read_only

@@ -6,11 +6,10 @@ import attrs
 import numpy as np
 
 from hlo import ops
-from hlo.eval.kernels.numerics import type_of, widened
+from hlo.eval.arrays.numerics import type_of, widened
 from hlo.eval.values import Array, Value, leaves
 from hlo.ir import HloInstruction
-from hlo.ops.control import ControlFlow
-from hlo.ops.elementwise import Elementwise
+from hlo.ops import ControlFlow, Elementwise
 
 # These get their values from elsewhere: from the text, the host, or instructions inside them.
 _MESSENGERS = (ControlFlow, ops.AsyncStart, ops.Constant, ops.Infeed, ops.Parameter, ops.RecvDone)

@@ -1,7 +1,7 @@
 """The tables that say what each op does: one by op class, and one by custom call target.
 
-Running an op has two stages. Its *rule* reads the attributes once, and gives a *kernel*: a function
-from the operands' values to the result, which may then run many times.
+Running an op has two stages. Its *maker* reads the attributes once, and gives a *kernel*: a
+function from the operands' values to the result, which may then run many times.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ Function = Callable[..., Value]
 
 @attrs.frozen
 class Kernel:
-    """A function, and what a plan may assume about it. A rule may give a bare function too."""
+    """A function, and what a plan may assume about it. A maker may give a bare function too."""
 
     run: Function
     is_fresh: bool = attrs.field(default=False, kw_only=True)
@@ -34,7 +34,7 @@ class Kernel:
 
 
 class Planner(Protocol):
-    """What a rule can ask for: the computations that its instruction calls, as functions."""
+    """What a maker can ask for: the computations that its instruction calls, as functions."""
 
     takes_shortcuts: bool
     """Whether to recognise well-known computations. Tests turn it off to check the shortcuts."""
@@ -52,38 +52,38 @@ class Planner(Protocol):
         """Applies a computation on scalars to whole arrays, and gives a list of arrays."""
 
 
-Rule = Callable[[Any, Planner], Kernel | Function]
-AnyRule = TypeVar("AnyRule", bound=Rule)
+KernelMaker = Callable[[Any, Planner], Kernel | Function]
+AnyMaker = TypeVar("AnyMaker", bound=KernelMaker)
 
-RULES: dict[type[HloInstruction], Rule] = {}
-CUSTOM_CALLS: dict[str, Rule] = {}
+OP_KERNELS: dict[type[HloInstruction], KernelMaker] = {}
+TARGET_KERNELS: dict[str, KernelMaker] = {}
 
 
-def rule(*classes: type[HloInstruction]) -> Callable[[AnyRule], AnyRule]:
-    """Registers the rule of some op classes, and of their subclasses."""
+def evaluates(*classes: type[HloInstruction]) -> Callable[[AnyMaker], AnyMaker]:
+    """Registers the maker of some op classes, and of their subclasses."""
 
-    def register(function: AnyRule) -> AnyRule:
-        RULES.update(dict.fromkeys(classes, function))
+    def register(function: AnyMaker) -> AnyMaker:
+        OP_KERNELS.update(dict.fromkeys(classes, function))
         return function
 
     return register
 
 
-def target_rule(*targets: str) -> Callable[[AnyRule], AnyRule]:
-    """Registers the rule of some custom call targets."""
+def evaluates_target(*targets: str) -> Callable[[AnyMaker], AnyMaker]:
+    """Registers the maker of some custom call targets."""
 
-    def register(function: AnyRule) -> AnyRule:
-        CUSTOM_CALLS.update(dict.fromkeys(targets, function))
+    def register(function: AnyMaker) -> AnyMaker:
+        TARGET_KERNELS.update(dict.fromkeys(targets, function))
         return function
 
     return register
 
 
-def rule_of(inst: HloInstruction) -> Rule | None:
-    return next((RULES[cls] for cls in type(inst).__mro__ if cls in RULES), None)
+def maker_of(inst: HloInstruction) -> KernelMaker | None:
+    return next((OP_KERNELS[cls] for cls in type(inst).__mro__ if cls in OP_KERNELS), None)
 
 
 def is_built_in(inst: HloInstruction) -> bool:
-    """A plan knows nothing of a user's rule, so it takes no liberties with its instructions."""
-    found = rule_of(inst)
+    """A plan knows nothing of a user's maker, so it takes no liberties with its instructions."""
+    found = maker_of(inst)
     return found is not None and found.__module__.startswith("hlo.eval.kernels.")

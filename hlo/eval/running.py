@@ -8,14 +8,14 @@ from functools import partial
 from hlo import ops
 from hlo.diagnostics import Diagnostic, counted, quoted
 from hlo.eval.arguments import checked_arguments
-from hlo.eval.device import Device, Grid, Progress
+from hlo.eval.devices.device import Device, Grid, Progress
+from hlo.eval.devices.network import Network
 from hlo.eval.errors import EvaluationError, failure
-from hlo.eval.network import Network
-from hlo.eval.plan import Plan, call_with_blame, check_surroundings, require_module
-from hlo.eval.planner import Compiler
+from hlo.eval.planning.plan import Plan, call_with_blame, check_surroundings, require_module
+from hlo.eval.planning.planner import Compiler
 from hlo.eval.values import Value, map_leaves, own_copy
 from hlo.ir import HloInstruction, HloModule
-from hlo.ops.collective import Collective
+from hlo.ops import Collective
 
 
 def evaluate(

@@ -17,7 +17,7 @@ from hlo.types import ProgramShape
 
 if TYPE_CHECKING:
     from hlo.ir.module import HloModule
-    from hlo.ir.styles import Style
+    from hlo.ir.printing.styles import Style
 
 AnyInstruction = TypeVar("AnyInstruction", bound=HloInstruction)
 
@@ -207,7 +207,7 @@ class HloComputation(Drawable):
     def to_text(
         self, style: Style = "source", *, large_constants: bool = True, metadata: bool = True
     ) -> str:
-        from hlo.ir.printer import Printer
+        from hlo.ir.printing.printer import Printer
 
         return Printer(style, large_constants, metadata).computation(self)
 

@@ -27,7 +27,7 @@ from hlo.types import (
 if TYPE_CHECKING:
     from hlo.ir.computation import HloComputation
     from hlo.ir.module import HloModule
-    from hlo.ir.styles import Style
+    from hlo.ir.printing.styles import Style
 
 UNDECLARED = Shape(PrimitiveType.OPAQUE)
 """Stands in `shape`, told apart by identity, until the constructor has inferred one."""
@@ -296,7 +296,7 @@ class HloInstruction(Operators, Drawable):
     def to_text(
         self, style: Style = "source", *, large_constants: bool = True, metadata: bool = True
     ) -> str:
-        from hlo.ir.printer import Printer
+        from hlo.ir.printing.printer import Printer
 
         return Printer(style, large_constants, metadata).instruction(self)
 

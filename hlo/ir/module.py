@@ -21,7 +21,7 @@ from hlo.ir.ordering import post_order
 from hlo.types import Alias, BufferDonor, FrontendAttributes, ProgramShape, StackFrameIndex
 
 if TYPE_CHECKING:
-    from hlo.ir.styles import Style
+    from hlo.ir.printing.styles import Style
 
 
 class UnknownName(HloError, KeyError):
@@ -192,7 +192,7 @@ class HloModule(ModuleHeader, Drawable):
         "source" loses nothing, and gives a dump back byte for byte. "xla" is what XLA prints after
         reading that. "short" is for people, and "canonical" for comparing two modules.
         """
-        from hlo.ir.printer import Printer
+        from hlo.ir.printing.printer import Printer
 
         return Printer(style, large_constants, metadata).module(self)
 

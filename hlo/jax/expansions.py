@@ -11,7 +11,7 @@ from hlo.diagnostics import Diagnostic, HloError
 from hlo.eval.kernels.binary import upper_half_of_product
 from hlo.ir import HloComputation, HloModule
 from hlo.jax import private
-from hlo.passes.editor import Editor
+from hlo.passes.framework.editor import Editor
 from hlo.text import parse
 from hlo.types import Shape
 

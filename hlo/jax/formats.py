@@ -10,7 +10,7 @@ from hlo.jax import private
 from hlo.jax.exact import exact_proto
 from hlo.jax.expansions import expand_missing_ops
 from hlo.ops import Bitcast, Constant, Copy, GroupCollective, Tuple
-from hlo.passes.editor import replace
+from hlo.passes.framework.editor import replace
 from hlo.passes.unfuse import expand_bitcasts, unfuse
 from hlo.types import ListedReplicaGroups, Literal
 from hlo.verifier import verify

@@ -12,8 +12,8 @@ from hlo.diagnostics import HloError, quoted
 from hlo.jax import private
 from hlo.jax.formats import to_proto
 from hlo.passes import PassManager, Record
-from hlo.passes.buffers import separate_results, settled_buffers
-from hlo.passes.pipeline import Passes
+from hlo.passes.framework.buffers import separate_results, settled_buffers
+from hlo.passes.framework.pipeline import Passes
 from hlo.text import parse
 
 _STAGES = {"before-scheduling": "PRE_SCHEDULER", "after-scheduling": "POST_SCHEDULER"}

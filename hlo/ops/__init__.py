@@ -1,263 +1,44 @@
-"""One class for each of XLA's opcodes, named as XLA names it, and the bases that group them."""
+"""One class for each of XLA's opcodes, named as XLA names it, and the bases that group them.
 
-from hlo.ir.async_ops import AsyncDone, AsyncOp, AsyncStart, AsyncUpdate
-from hlo.ir.constant import Constant
-from hlo.ir.declare import op_class
-from hlo.ir.parameter import Parameter
-from hlo.ir.unknown_op import UnknownOp
-from hlo.ops.batch_norm import BatchNormGrad, BatchNormInference, BatchNormTraining
-from hlo.ops.binary import (
-    Add,
-    And,
-    Atan2,
-    Complex,
-    Divide,
-    Maximum,
-    Minimum,
-    Mulhi,
-    Multiply,
-    Or,
-    Power,
-    Remainder,
-    ShiftLeft,
-    ShiftRightArithmetic,
-    ShiftRightLogical,
-    Subtract,
-    Xor,
-)
-from hlo.ops.collective import (
-    AllGather,
-    AllGatherDone,
-    AllGatherStart,
-    AllReduce,
-    AllReduceDone,
-    AllReduceStart,
-    AllToAll,
-    Collective,
-    CollectiveBroadcast,
-    CollectiveDone,
-    GroupCollective,
-    PartitionId,
-    RaggedAllToAll,
-    ReduceScatter,
-    ReplicaId,
-)
-from hlo.ops.collective_permute import (
-    CollectivePermute,
-    CollectivePermuteDone,
-    CollectivePermuteStart,
-)
-from hlo.ops.compare import Compare
-from hlo.ops.control import Call, Conditional, ControlFlow, Fusion, While
-from hlo.ops.conversion import BitcastConvert, Convert, ReducePrecision, StochasticConvert
-from hlo.ops.convolution import Convolution
-from hlo.ops.custom_call import CustomCall
-from hlo.ops.dot import Dot, RaggedDot, ScaledDot
-from hlo.ops.dynamic import DynamicReshape, GetDimensionSize, SetDimensionSize
-from hlo.ops.elementwise import Clamp, Elementwise, ElementwiseBinary, ElementwiseUnary, Select
-from hlo.ops.gather_scatter import Gather, Scatter
-from hlo.ops.indexing import DynamicSlice, DynamicUpdateSlice, Slice
-from hlo.ops.linalg import Cholesky, Fft, TriangularSolve
-from hlo.ops.movement import Bitcast, Broadcast, Concatenate, Iota, Pad, Reshape, Reverse, Transpose
-from hlo.ops.random import Rng, RngBitGenerator, RngGetAndUpdateState
-from hlo.ops.reduction import Map, Reduce, ReduceWindow, Scan, SelectAndScatter
-from hlo.ops.sorting import Sort, TopK
-from hlo.ops.transfer import (
-    AddDependency,
-    AfterAll,
-    CopyDone,
-    CopyStart,
-    Infeed,
-    Outfeed,
-    Recv,
-    RecvDone,
-    Send,
-    SendDone,
-    Transfer,
-)
-from hlo.ops.tuples import Domain, GetTupleElement, OptimizationBarrier, Tuple
-from hlo.ops.unary import (
-    Abs,
-    Acos,
-    Acosh,
-    Asin,
-    Asinh,
-    Atanh,
-    Cbrt,
-    Ceil,
-    Clz,
-    Copy,
-    Cos,
-    Cosh,
-    Erf,
-    Exp,
-    Expm1,
-    Floor,
-    Imag,
-    IsFinite,
-    Log,
-    Log1p,
-    Logistic,
-    Negate,
-    Not,
-    PopulationCount,
-    Real,
-    RoundNearestAfz,
-    RoundNearestEven,
-    Rsqrt,
-    Sign,
-    Sin,
-    Sinh,
-    Sqrt,
-    Tan,
-    Tanh,
-    Transcendental,
-)
+Each family of ops has a file, whose `__all__` says what it adds to this package.
+"""
 
-__all__ = [
-    "Abs",
-    "Acos",
-    "Acosh",
-    "Add",
-    "AddDependency",
-    "AfterAll",
-    "AllGather",
-    "AllGatherDone",
-    "AllGatherStart",
-    "AllReduce",
-    "AllReduceDone",
-    "AllReduceStart",
-    "AllToAll",
-    "And",
-    "Asin",
-    "Asinh",
-    "AsyncDone",
-    "AsyncOp",
-    "AsyncStart",
-    "AsyncUpdate",
-    "Atan2",
-    "Atanh",
-    "BatchNormGrad",
-    "BatchNormInference",
-    "BatchNormTraining",
-    "Bitcast",
-    "BitcastConvert",
-    "Broadcast",
-    "Call",
-    "Cbrt",
-    "Ceil",
-    "Cholesky",
-    "Clamp",
-    "Clz",
-    "Collective",
-    "CollectiveBroadcast",
-    "CollectiveDone",
-    "CollectivePermute",
-    "CollectivePermuteDone",
-    "CollectivePermuteStart",
-    "Compare",
-    "Complex",
-    "Concatenate",
-    "Conditional",
-    "Constant",
-    "ControlFlow",
-    "Convert",
-    "Convolution",
-    "Copy",
-    "CopyDone",
-    "CopyStart",
-    "Cos",
-    "Cosh",
-    "CustomCall",
-    "Divide",
-    "Domain",
-    "Dot",
-    "DynamicReshape",
-    "DynamicSlice",
-    "DynamicUpdateSlice",
-    "Elementwise",
-    "ElementwiseBinary",
-    "ElementwiseUnary",
-    "Erf",
-    "Exp",
-    "Expm1",
-    "Fft",
-    "Floor",
-    "Fusion",
-    "Gather",
-    "GetDimensionSize",
-    "GetTupleElement",
-    "GroupCollective",
-    "Imag",
-    "Infeed",
-    "Iota",
-    "IsFinite",
-    "Log",
-    "Log1p",
-    "Logistic",
-    "Map",
-    "Maximum",
-    "Minimum",
-    "Mulhi",
-    "Multiply",
-    "Negate",
-    "Not",
-    "OptimizationBarrier",
-    "Or",
-    "Outfeed",
-    "Pad",
-    "Parameter",
-    "PartitionId",
-    "PopulationCount",
-    "Power",
-    "RaggedAllToAll",
-    "RaggedDot",
-    "Real",
-    "Recv",
-    "RecvDone",
-    "Reduce",
-    "ReducePrecision",
-    "ReduceScatter",
-    "ReduceWindow",
-    "Remainder",
-    "ReplicaId",
-    "Reshape",
-    "Reverse",
-    "Rng",
-    "RngBitGenerator",
-    "RngGetAndUpdateState",
-    "RoundNearestAfz",
-    "RoundNearestEven",
-    "Rsqrt",
-    "ScaledDot",
-    "Scan",
-    "Scatter",
-    "Select",
-    "SelectAndScatter",
-    "Send",
-    "SendDone",
-    "SetDimensionSize",
-    "ShiftLeft",
-    "ShiftRightArithmetic",
-    "ShiftRightLogical",
-    "Sign",
-    "Sin",
-    "Sinh",
-    "Slice",
-    "Sort",
-    "Sqrt",
-    "StochasticConvert",
-    "Subtract",
-    "Tan",
-    "Tanh",
-    "TopK",
-    "Transcendental",
-    "Transfer",
-    "Transpose",
-    "TriangularSolve",
-    "Tuple",
-    "UnknownOp",
-    "While",
-    "Xor",
-    "op_class",
-]
+from typing import TYPE_CHECKING
+
+from hlo.ir.async_ops import AsyncDone as AsyncDone
+from hlo.ir.async_ops import AsyncOp as AsyncOp
+from hlo.ir.async_ops import AsyncStart as AsyncStart
+from hlo.ir.async_ops import AsyncUpdate as AsyncUpdate
+from hlo.ir.constant import Constant as Constant
+from hlo.ir.declare import op_class as op_class
+from hlo.ir.parameter import Parameter as Parameter
+from hlo.ir.unknown_op import UnknownOp as UnknownOp
+from hlo.ops.all_to_all import *
+from hlo.ops.batch_norm import *
+from hlo.ops.binary import *
+from hlo.ops.collective import *
+from hlo.ops.collective_bases import *
+from hlo.ops.collective_permute import *
+from hlo.ops.compare import *
+from hlo.ops.control import *
+from hlo.ops.conversion import *
+from hlo.ops.convolution import *
+from hlo.ops.custom_call import *
+from hlo.ops.dot import *
+from hlo.ops.dynamic import *
+from hlo.ops.elementwise import *
+from hlo.ops.gather_scatter import *
+from hlo.ops.indexing import *
+from hlo.ops.linalg import *
+from hlo.ops.movement import *
+from hlo.ops.pooling import *
+from hlo.ops.random import *
+from hlo.ops.reduction import *
+from hlo.ops.scan import *
+from hlo.ops.sorting import *
+from hlo.ops.transfer import *
+from hlo.ops.tuples import *
+from hlo.ops.unary import *
+
+if not TYPE_CHECKING:  # A type checker follows the imports, and cannot compute a list.
+    __all__ = sorted(name for name, value in globals().items() if callable(value))

@@ -8,21 +8,20 @@ from typing import Final
 from hlo.ir.codecs import FLOAT, INT
 from hlo.ir.declare import attribute, op, operand_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
-    array_of,
+from hlo.ops.rules.checks import (
     array_operand,
-    bad_operand,
-    compatible_but_for_precision,
-    extents,
     require_dimensions,
     require_same_dimensions,
     require_same_type,
-    shown,
 )
-from hlo.ops.element_kinds import FLOATS
+from hlo.ops.rules.element_kinds import FLOATS
+from hlo.ops.rules.extents import array_of, compatible_but_for_precision, extents
+from hlo.ops.rules.wording import bad_operand, shown
 from hlo.types import (
     Shape,
 )
+
+__all__ = ["BatchNormGrad", "BatchNormInference", "BatchNormTraining"]
 
 
 @op("batch-norm-training")

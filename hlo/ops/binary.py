@@ -3,9 +3,29 @@
 from __future__ import annotations
 
 from hlo.ir.declare import op
-from hlo.ops.element_kinds import BITS, COMPONENTS, INEXACT, INTEGERS, NUMBERS, complex_type
 from hlo.ops.elementwise import ElementwiseBinary
+from hlo.ops.rules.element_kinds import BITS, COMPONENTS, INEXACT, INTEGERS, NUMBERS, complex_type
 from hlo.types import PrimitiveType
+
+__all__ = [
+    "Add",
+    "And",
+    "Atan2",
+    "Complex",
+    "Divide",
+    "Maximum",
+    "Minimum",
+    "Mulhi",
+    "Multiply",
+    "Or",
+    "Power",
+    "Remainder",
+    "ShiftLeft",
+    "ShiftRightArithmetic",
+    "ShiftRightLogical",
+    "Subtract",
+    "Xor",
+]
 
 
 @op("add")

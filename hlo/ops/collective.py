@@ -1,129 +1,53 @@
-"""Ops in which devices exchange data."""
+"""Ops in which devices gather or combine their data, and those that tell a device its number."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 import attrs
 
-from hlo.diagnostics import HloError, counted
-from hlo.ir.codecs import BOOL, DIMENSION, INT, REPLICA_GROUPS, enum_of
+from hlo.ir.codecs import BOOL, DIMENSION, enum_of
 from hlo.ir.computation import HloComputation
-from hlo.ir.declare import attribute, callee, op, operand_field, operands_field
+from hlo.ir.declare import attribute, callee, op, operands_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
-    array_of,
-    array_operands,
-    bad_operand,
-    declared_elements,
-    extents,
-    one_or_tuple,
-    require_dimensions,
-    require_same_dimensions,
-    require_same_type,
-    require_shape,
+from hlo.ops.collective_bases import (
+    CollectiveDone,
+    GroupCollective,
+    SpanningCollective,
+    require_equal_parts,
+    split_inputs,
 )
-from hlo.ops.device_groups import group_sizes
-from hlo.ops.signatures import accumulators, signature
+from hlo.ops.rules.checks import (
+    array_operands,
+    declared_elements,
+)
+from hlo.ops.rules.extents import array_of, extents, one_or_tuple
 from hlo.types import (
     CollectiveMode,
-    ListedReplicaGroups,
     PrimitiveType,
-    ReplicaGroups,
     Shape,
     ceil_ratio,
 )
+
+__all__ = [
+    "AllGather",
+    "AllGatherDone",
+    "AllGatherStart",
+    "AllReduce",
+    "AllReduceDone",
+    "AllReduceStart",
+    "CollectiveBroadcast",
+    "PartitionId",
+    "ReduceScatter",
+    "ReplicaId",
+]
 
 # XLA printed `mode=` for a while. It still reads it, and then drops it.
 _MODE = attrs.evolve(enum_of(CollectiveMode), as_xla=lambda _: None)
 
 
 @op()
-class Collective(HloInstruction):
-    """An op that several devices run together. With a channel, they are partitions."""
-
-    channel_id: int | None = attribute(INT, default=None, kw_only=True)
-
-    def _device_counts(self) -> tuple[int, int]:
-        """The module's replicas and partitions. A 1 may only mean that it does not say."""
-        module = self.module
-        return (module.replica_count, module.num_partitions) if module else (1, 1)
-
-    def _id_count(self) -> int:
-        """How many devices the ids in its attributes stand for."""
-        replicas, partitions = self._device_counts()
-        return replicas if self.channel_id is None else partitions
-
-
-@op()
-class GroupCollective(Collective):
-    """A collective that each group of devices runs on its own.
-
-    The groups are equally large, and hold each id from 0 up exactly once.
-    """
-
-    replica_groups: ReplicaGroups = attribute(
-        REPLICA_GROUPS, default=ListedReplicaGroups(), always=True, kw_only=True
-    )
-
-    def _group_size(self, *, uniform: bool = True) -> int:
-        """Checks the groups, and gives the size of the first. It is 1 if nothing tells."""
-        key, known = "replica_groups", self._id_count()
-        try:
-            sizes = group_sizes(self.replica_groups)
-        except HloError as error:
-            raise self.error(str(error), attribute=key) from None
-        if not sizes:
-            return known
-        if known not in (1, sum(sizes)):
-            raise self.error(
-                f"the replica groups name {counted(sum(sizes), 'device')}, "
-                f"but the module has {known}",
-                attribute=key,
-            )
-        if uniform and min(sizes) != max(sizes):
-            raise self.error(
-                f"{self.opcode} needs groups of one size, "
-                f"but has sizes {min(sizes)} and {max(sizes)}",
-                attribute=key,
-            )
-        return sizes[0]
-
-
-@op()
-class _SpanningCollective(GroupCollective):
-    """With a channel, its ids are replicas that each span all partitions, or else global ids."""
-
-    if TYPE_CHECKING:  # Each subclass declares the field, at the place where it prints.
-
-        @property
-        def use_global_device_ids(self) -> bool: ...
-
-    def _id_count(self) -> int:
-        replicas, partitions = self._device_counts()
-        return replicas * partitions if self.use_global_device_ids else replicas
-
-    def _group_size(self, *, uniform: bool = True) -> int:
-        size, key = super()._group_size(uniform=uniform), "use_global_device_ids"
-        if not self.use_global_device_ids:
-            return size if self.channel_id is None else size * self._device_counts()[1]
-        if (self.channel_id or 0) < 1:
-            raise self.error(f"`{key}` needs a `channel_id` of at least 1", attribute=key)
-        if self.replica_groups == ListedReplicaGroups():
-            raise self.error(f"`{key}` needs `replica_groups` that name the devices", attribute=key)
-        return size
-
-    def _require_reducer(self, reducer: HloComputation, inputs: Sequence[Shape]) -> None:
-        """One reducer serves all inputs, and may work in a wider type than theirs."""
-        element = signature(self, "to_apply", reducer, 2).parameters[0]
-        is_wider = element.element_type.is_integral and inputs[0].element_type.is_integral
-        model = element if element.is_array and (is_wider or len(inputs) > 1) else inputs[0]
-        accumulators(self, "to_apply", reducer, [model])
-
-
-@op()
-class AllGatherBase(_SpanningCollective):
+class AllGatherBase(SpanningCollective):
     """What `all-gather` and `all-gather-start` share."""
 
     inputs: Final[tuple[HloInstruction, ...]] = operands_field()
@@ -132,7 +56,7 @@ class AllGatherBase(_SpanningCollective):
     use_global_device_ids: bool = attribute(BOOL, default=False, kw_only=True)
 
     def _gathered(self, declared: Shape) -> Shape:
-        inputs, count = _split_inputs(self, self.dimension), self._group_size()
+        inputs, count = split_inputs(self, self.dimension), self._group_size()
         if count == 1:
             size = inputs[0].dimensions[self.dimension]
             count = _ratio(_declared_size(declared, self.dimension), size)
@@ -164,7 +88,7 @@ class AllGatherStart(AllGatherBase):
 
 
 @op()
-class AllReduceBase(_SpanningCollective):
+class AllReduceBase(SpanningCollective):
     """What `all-reduce` and `all-reduce-start` share."""
 
     inputs: Final[tuple[HloInstruction, ...]] = operands_field()
@@ -198,7 +122,7 @@ class AllReduceStart(AllReduceBase):
 
 
 @op("reduce-scatter")
-class ReduceScatter(_SpanningCollective):
+class ReduceScatter(SpanningCollective):
     """An all-reduce of which each device keeps only its own part along one dimension.
 
     The size of a group divides that dimension.
@@ -212,82 +136,13 @@ class ReduceScatter(_SpanningCollective):
     to_apply: Final[HloComputation] = callee()
 
     def infer_shape(self) -> Shape:
-        inputs, count = _split_inputs(self, self.dimension), self._group_size()
+        inputs, count = split_inputs(self, self.dimension), self._group_size()
         self._require_reducer(self.to_apply, inputs)
         if count == 1:
             size = inputs[0].dimensions[self.dimension]
             count = _ratio(size, _declared_size(self.shape, self.dimension))
-        _require_equal_parts(self, self.dimension, count)
+        require_equal_parts(self, self.dimension, count)
         return one_or_tuple([_scaled(shape, self.dimension, 1, count) for shape in inputs])
-
-
-@op("all-to-all")
-class AllToAll(GroupCollective):
-    """Each device sends its i-th block to device i.
-
-    The blocks are parts of one array along `dimension`, or else the inputs themselves.
-
-    There are as many as a group has devices, all of one shape.
-    """
-
-    inputs: Final[tuple[HloInstruction, ...]] = operands_field()
-    constrain_layout: bool = attribute(BOOL, default=False, kw_only=True)
-    dimension: int | None = attribute(DIMENSION, text="dimensions", default=None)
-
-    def infer_shape(self) -> Shape:
-        count = self._group_size()
-        if self.dimension is not None:
-            if len(self.inputs) > 1:
-                message = (
-                    f"an all-to-all with `dimensions` takes 1 operand, but has {len(self.inputs)}"
-                )
-                raise self.error(message, operand=1)
-            (shape,) = _split_inputs(self, self.dimension)
-            _require_equal_parts(self, self.dimension, count)
-            return shape
-        inputs = array_operands(self)
-        if count not in (1, len(inputs)):
-            raise self.error(
-                f"all-to-all needs an operand for each of the {count} devices of a group, "
-                f"but has {len(inputs)}",
-                attribute="replica_groups",
-            )
-        for index in range(1, len(inputs)):
-            require_same_type(self, index)
-            require_same_dimensions(self, index)
-        return Shape.tuple_of(inputs)
-
-
-@op("ragged-all-to-all")
-class RaggedAllToAll(GroupCollective):
-    """An all-to-all whose blocks have computed offsets and sizes. It writes them into `output`.
-
-    `output` has the type of `input`. The other four hold integers, in one shape of rank 1 or 2.
-    """
-
-    input: Final[HloInstruction] = operand_field()
-    output: Final[HloInstruction] = operand_field()
-    input_offsets: Final[HloInstruction] = operand_field()
-    send_sizes: Final[HloInstruction] = operand_field()
-    output_offsets: Final[HloInstruction] = operand_field()
-    receive_sizes: Final[HloInstruction] = operand_field()
-    dimension: int | None = attribute(
-        attrs.evolve(DIMENSION, as_xla=lambda _: None),
-        text="dimensions",
-        default=None,
-        kw_only=True,
-    )
-    """XLA reads this, and drops it."""
-
-    def infer_shape(self) -> Shape:
-        _, output, offsets, *_ = array_operands(self)
-        self._group_size()
-        require_same_type(self, 1)
-        if not offsets.element_type.is_integral or offsets.rank not in (1, 2):
-            raise bad_operand(self, 2, "integers of rank 1 or 2 as offsets")
-        for index in range(3, 6):
-            require_shape(self, index, offsets, "each list of offsets or sizes")
-        return output
 
 
 @op("collective-broadcast")
@@ -301,23 +156,6 @@ class CollectiveBroadcast(GroupCollective):
 
     def infer_shape(self) -> Shape:
         return one_or_tuple(array_operands(self))
-
-
-@op()
-class CollectiveDone(HloInstruction):
-    """Waits for the collective that its operand began, and gives the result."""
-
-    operand: Final[HloInstruction] = operand_field()
-
-    @property
-    def has_side_effect(self) -> bool:
-        return True
-
-    def infer_shape(self) -> Shape:
-        state = self.operand.shape
-        if not state.is_tuple or len(state.elements) < 2:
-            raise bad_operand(self, 0, "the (inputs, results) that its start gives")
-        return state.elements[1]
 
 
 @op("all-gather-done")
@@ -347,21 +185,6 @@ class PartitionId(HloInstruction):
 
     def infer_shape(self) -> Shape:
         return Shape(PrimitiveType.U32)
-
-
-def _split_inputs(inst: HloInstruction, dimension: int) -> list[Shape]:
-    """The shapes of operands that are cut, or joined, along a dimension."""
-    shapes = array_operands(inst)
-    for shape in shapes:
-        require_dimensions(inst, "dimensions", [dimension], shape.rank)
-    return shapes
-
-
-def _require_equal_parts(inst: HloInstruction, dimension: int, count: int) -> None:
-    for index, operand in enumerate(inst.operands):
-        size = operand.shape.dimensions[dimension]
-        if size != Shape.UNBOUNDED and size % count:
-            raise bad_operand(inst, index, f"to cut dimension {dimension} into {count} equal parts")
 
 
 def _scaled(shape: Shape, dimension: int, times: int, parts: int) -> Shape:

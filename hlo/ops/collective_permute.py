@@ -8,9 +8,13 @@ from typing import Final
 from hlo.ir.codecs import INT_PAIRS, INT_ROWS
 from hlo.ir.declare import attribute, op, operands_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import array_operands, bad_operand, declared_elements, one_or_tuple
-from hlo.ops.collective import Collective, CollectiveDone
+from hlo.ops.collective_bases import Collective, CollectiveDone
+from hlo.ops.rules.checks import array_operands, declared_elements
+from hlo.ops.rules.extents import one_or_tuple
+from hlo.ops.rules.wording import bad_operand
 from hlo.types import Shape
+
+__all__ = ["CollectivePermute", "CollectivePermuteDone", "CollectivePermuteStart"]
 
 
 @op()

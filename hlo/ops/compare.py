@@ -12,6 +12,8 @@ from hlo.ir.spelling import Spelling, Written
 from hlo.ops.elementwise import ElementwiseBinary
 from hlo.types import Comparison, ComparisonType, Direction, Order, PrimitiveType, Shape
 
+__all__ = ["Compare"]
+
 
 class _UnlessUsual(Spelling):
     """`type=`, which XLA prints only if it differs from what the operand's type implies."""

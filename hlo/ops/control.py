@@ -11,9 +11,11 @@ from hlo.ir.computation import HloComputation
 from hlo.ir.declare import Rank, attribute, callee, op, operand_field, operands_field
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.spelling import Spelling, Written
-from hlo.ops.checks import bad_operand, shown
-from hlo.ops.signatures import PREDICATE, require_aliases, require_result, result_of_call
+from hlo.ops.rules.signatures import PREDICATE, require_aliases, require_result, result_of_call
+from hlo.ops.rules.wording import bad_operand, shown
 from hlo.types import Alias, FusionKind, PrimitiveType, Shape
+
+__all__ = ["Call", "Conditional", "ControlFlow", "Fusion", "While"]
 
 
 @op()

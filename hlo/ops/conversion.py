@@ -7,21 +7,19 @@ from typing import Final
 from hlo.ir.codecs import INT
 from hlo.ir.declare import attribute, op, operand_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
-    Extent,
-    array_of,
+from hlo.ops.elementwise import Elementwise, ElementwiseUnary
+from hlo.ops.rules.checks import (
     array_operand,
-    bad_operand,
     declared_array,
-    extents,
-    named,
     require_at_least,
     require_same_dimensions,
-    shown,
 )
-from hlo.ops.element_kinds import FLOATS
-from hlo.ops.elementwise import Elementwise, ElementwiseUnary
+from hlo.ops.rules.element_kinds import FLOATS
+from hlo.ops.rules.extents import Extent, array_of, extents
+from hlo.ops.rules.wording import bad_operand, named, shown
 from hlo.types import PrimitiveType, Shape
+
+__all__ = ["BitcastConvert", "Convert", "ReducePrecision", "StochasticConvert"]
 
 
 @op("convert")

@@ -8,17 +8,11 @@ from hlo.diagnostics import counted, quoted
 from hlo.ir.codecs import DIMENSION_LABELS, INT, PRECISIONS, SPARSITY, WINDOW, enum_of
 from hlo.ir.declare import attribute, op, operand_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
-    all_sizes_agree,
-    array_of,
-    array_operands,
-    bad_operand,
-    extents,
-    named,
-    require_at_least,
-)
 from hlo.ops.dot import product_type
-from hlo.ops.windows import window_positions
+from hlo.ops.rules.checks import array_operands, require_at_least
+from hlo.ops.rules.extents import all_sizes_agree, array_of, extents
+from hlo.ops.rules.windows import window_positions
+from hlo.ops.rules.wording import bad_operand, named
 from hlo.types import (
     ConvolutionDimensionNumbers,
     ConvolutionKind,
@@ -28,6 +22,8 @@ from hlo.types import (
     Window,
     is_permutation,
 )
+
+__all__ = ["Convolution"]
 
 
 @op("convolution")

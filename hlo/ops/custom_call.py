@@ -24,8 +24,8 @@ from hlo.ir.computation import HloComputation
 from hlo.ir.declare import attribute, op, operands_field
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.spelling import Spelling, Written
-from hlo.ops.checks import require_shape
-from hlo.ops.signatures import require_aliases
+from hlo.ops.rules.checks import require_shape
+from hlo.ops.rules.signatures import require_aliases
 from hlo.types import (
     Alias,
     ConvolutionDimensionNumbers,
@@ -37,6 +37,8 @@ from hlo.types import (
     Shape,
     Window,
 )
+
+__all__ = ["CustomCall"]
 
 
 class _CalledComputations(Spelling):

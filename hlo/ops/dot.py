@@ -10,23 +10,26 @@ from hlo.ir.codecs import INTS, PRECISIONS, enum_of
 from hlo.ir.declare import attribute, op, operand_field
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.spelling import Spread
-from hlo.ops.checks import (
-    Extent,
-    all_sizes_agree,
-    array_of,
+from hlo.ops.rules.checks import (
     array_operand,
     array_operands,
-    bad_operand,
-    extents,
-    other_dimensions,
     require_dimensions,
     require_disjoint,
     require_paired_sizes,
-    shown,
+)
+from hlo.ops.rules.element_kinds import wider
+from hlo.ops.rules.extents import (
+    Extent,
+    all_sizes_agree,
+    array_of,
+    extents,
+    other_dimensions,
     sizes_agree,
 )
-from hlo.ops.element_kinds import wider
+from hlo.ops.rules.wording import bad_operand, shown
 from hlo.types import DotAlgorithm, DotDimensionNumbers, Precision, PrimitiveType, Shape
+
+__all__ = ["Dot", "RaggedDot", "ScaledDot"]
 
 
 @op("dot")

@@ -10,9 +10,12 @@ from hlo.diagnostics import counted
 from hlo.ir.codecs import DIMENSION
 from hlo.ir.declare import attribute, op, operand_field, operands_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import array_operand, require_dimensions, require_shape, shown
 from hlo.ops.movement import reshaped
+from hlo.ops.rules.checks import array_operand, require_dimensions, require_shape
+from hlo.ops.rules.wording import shown
 from hlo.types import PrimitiveType, Shape
+
+__all__ = ["DynamicReshape", "GetDimensionSize", "SetDimensionSize"]
 
 _SIZE = Shape(PrimitiveType.S32)
 

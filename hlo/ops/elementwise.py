@@ -6,17 +6,18 @@ from typing import ClassVar, Final
 
 from hlo.ir.declare import op, operand_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
-    array_of,
+from hlo.ops.rules.checks import (
     array_operand,
     array_operands,
-    bad_operand,
-    extents,
     require_same_dimensions,
     require_same_type,
 )
-from hlo.ops.element_kinds import ANY, ElementKinds, wider
+from hlo.ops.rules.element_kinds import ANY, ElementKinds, wider
+from hlo.ops.rules.extents import array_of, extents
+from hlo.ops.rules.wording import bad_operand
 from hlo.types import PrimitiveType, Shape
+
+__all__ = ["Clamp", "Elementwise", "ElementwiseBinary", "ElementwiseUnary", "Select"]
 
 
 @op()

@@ -13,25 +13,29 @@ from hlo.ir.computation import HloComputation
 from hlo.ir.declare import attribute, callee, op, operand_field, operands_field
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.spelling import Spread
-from hlo.ops.checks import (
-    Extent,
-    array_of,
+from hlo.ops.indexing import box, fits
+from hlo.ops.rules.checks import (
     array_operand,
     array_operands,
-    bad_operand,
-    extents,
-    one_or_tuple,
-    other_dimensions,
     require_dimensions,
     require_disjoint,
     require_paired_sizes,
     require_same_dimensions,
     require_same_type,
+)
+from hlo.ops.rules.extents import (
+    Extent,
+    array_of,
+    extents,
+    one_or_tuple,
+    other_dimensions,
     sizes_agree,
 )
-from hlo.ops.indexing import box, fits
-from hlo.ops.signatures import accumulators
+from hlo.ops.rules.signatures import accumulators
+from hlo.ops.rules.wording import bad_operand
 from hlo.types import GatherDimensionNumbers, ScatterDimensionNumbers, Shape
+
+__all__ = ["Gather", "Scatter"]
 
 
 @op("gather")

@@ -9,19 +9,18 @@ from hlo.diagnostics import counted
 from hlo.ir.codecs import INTS, SLICE
 from hlo.ir.declare import attribute, op, operand_field, operands_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
-    Extent,
-    array_of,
+from hlo.ops.rules.checks import (
     array_operand,
     array_operands,
-    bad_operand,
-    extents,
     require_one_per_dimension,
     require_same_type,
     scalar_operand,
-    shown,
 )
+from hlo.ops.rules.extents import Extent, array_of, extents
+from hlo.ops.rules.wording import bad_operand, shown
 from hlo.types import Shape, SliceRange, ceil_ratio
+
+__all__ = ["DynamicSlice", "DynamicUpdateSlice", "Slice"]
 
 
 @op("slice")

@@ -8,20 +8,14 @@ from hlo.diagnostics import counted, quoted
 from hlo.ir.codecs import BOOL, INTS, enum_of
 from hlo.ir.declare import attribute, op, operand_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
-    all_sizes_agree,
-    array_of,
-    array_operand,
-    bad_operand,
-    disagreement,
-    extents,
-    require_same_type,
-    shown,
-    sizes_agree,
-)
-from hlo.ops.element_kinds import COMPLEX, COMPONENTS, INEXACT, complex_type, real_type
+from hlo.ops.rules.checks import array_operand, require_same_type
+from hlo.ops.rules.element_kinds import COMPLEX, COMPONENTS, INEXACT, complex_type, real_type
+from hlo.ops.rules.extents import all_sizes_agree, array_of, extents, sizes_agree
+from hlo.ops.rules.wording import bad_operand, disagreement, shown
 from hlo.types import FftType, Shape, TransposeKind
 from hlo.types.spelling import braced
+
+__all__ = ["Cholesky", "Fft", "TriangularSolve"]
 
 
 @op("cholesky")

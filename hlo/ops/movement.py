@@ -8,26 +8,22 @@ from hlo.diagnostics import counted, quoted
 from hlo.ir.codecs import DIMENSION, INT, INTS, PADDING
 from hlo.ir.declare import attribute, op, operand_field, operands_field
 from hlo.ir.instruction import UNDECLARED, HloInstruction
-from hlo.ops.checks import (
-    Extent,
-    array_of,
+from hlo.ops.rules.checks import (
     array_operand,
     array_operands,
     declared_array,
-    disagreement,
-    extents,
-    named,
-    other_dimensions,
     require_dimensions,
     require_one_per_dimension,
     require_same_type,
     scalar_operand,
-    shown,
-    sizes_agree,
 )
-from hlo.ops.element_kinds import NUMBERS, wider
+from hlo.ops.rules.element_kinds import NUMBERS, wider
+from hlo.ops.rules.extents import Extent, array_of, extents, other_dimensions, sizes_agree
+from hlo.ops.rules.wording import disagreement, named, shown
 from hlo.types import PaddingConfig, Shape, is_permutation
 from hlo.types.spelling import braced
+
+__all__ = ["Bitcast", "Broadcast", "Concatenate", "Iota", "Pad", "Reshape", "Reverse", "Transpose"]
 
 
 @op("transpose")

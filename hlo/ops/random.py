@@ -7,16 +7,18 @@ from typing import Final
 from hlo.ir.codecs import INT, enum_of
 from hlo.ir.declare import attribute, op, operand_field, operands_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
+from hlo.ops.rules.checks import (
     array_operand,
     declared_array,
     declared_elements,
     require_same_type,
     scalar_operand,
-    shown,
 )
-from hlo.ops.element_kinds import FLOATS, REAL
+from hlo.ops.rules.element_kinds import FLOATS, REAL
+from hlo.ops.rules.wording import shown
 from hlo.types import PrimitiveType, RandomAlgorithm, RandomDistribution, Shape
+
+__all__ = ["Rng", "RngBitGenerator", "RngGetAndUpdateState"]
 
 
 @op("rng")

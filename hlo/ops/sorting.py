@@ -8,19 +8,18 @@ from hlo.ir.codecs import BOOL, DIMENSION, INT
 from hlo.ir.computation import HloComputation
 from hlo.ir.declare import attribute, callee, op, operand_field, operands_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import (
-    Extent,
-    array_of,
+from hlo.ops.rules.checks import (
     array_operand,
     array_operands,
-    bad_operand,
-    extents,
-    one_or_tuple,
     require_dimensions,
     require_same_dimensions,
 )
-from hlo.ops.signatures import PREDICATE, element_of, require_result, result_of_applying
+from hlo.ops.rules.extents import Extent, array_of, extents, one_or_tuple
+from hlo.ops.rules.signatures import PREDICATE, element_of, require_result, result_of_applying
+from hlo.ops.rules.wording import bad_operand
 from hlo.types import PrimitiveType, Shape
+
+__all__ = ["Sort", "TopK"]
 
 
 @op("sort")

@@ -7,9 +7,24 @@ from typing import ClassVar, Final
 from hlo.ir.codecs import BOOL, INT, SHAPE, STRING
 from hlo.ir.declare import attribute, op, operand_field, operands_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import bad_operand, declared_elements, require_shape, shown
+from hlo.ops.rules.checks import declared_elements, require_shape
+from hlo.ops.rules.wording import bad_operand, shown
 from hlo.types import PrimitiveType, Shape
 from hlo.types.shape import TOKEN_SHAPE
+
+__all__ = [
+    "AddDependency",
+    "AfterAll",
+    "CopyDone",
+    "CopyStart",
+    "Infeed",
+    "Outfeed",
+    "Recv",
+    "RecvDone",
+    "Send",
+    "SendDone",
+    "Transfer",
+]
 
 _CONTEXT = Shape(PrimitiveType.U32)
 

@@ -8,8 +8,10 @@ from hlo.diagnostics import counted
 from hlo.ir.codecs import DOMAIN, INT
 from hlo.ir.declare import attribute, op, operand_field, operands_field
 from hlo.ir.instruction import HloInstruction
-from hlo.ops.checks import bad_operand, named
+from hlo.ops.rules.wording import bad_operand, named
 from hlo.types import DomainBoundary, Shape
+
+__all__ = ["Domain", "GetTupleElement", "OptimizationBarrier", "Tuple"]
 
 
 @op("tuple")

@@ -4,9 +4,47 @@ from __future__ import annotations
 
 from hlo.ir.codecs import ACCURACY
 from hlo.ir.declare import Rank, attribute, op
-from hlo.ops.element_kinds import BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, SIGNED, real_type
 from hlo.ops.elementwise import ElementwiseUnary
+from hlo.ops.rules.element_kinds import BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, SIGNED, real_type
 from hlo.types import AccuracyMode, PrimitiveType, Shape, Tolerance
+
+__all__ = [
+    "Abs",
+    "Acos",
+    "Acosh",
+    "Asin",
+    "Asinh",
+    "Atanh",
+    "Cbrt",
+    "Ceil",
+    "Clz",
+    "Copy",
+    "Cos",
+    "Cosh",
+    "Erf",
+    "Exp",
+    "Expm1",
+    "Floor",
+    "Imag",
+    "IsFinite",
+    "Log",
+    "Log1p",
+    "Logistic",
+    "Negate",
+    "Not",
+    "PopulationCount",
+    "Real",
+    "RoundNearestAfz",
+    "RoundNearestEven",
+    "Rsqrt",
+    "Sign",
+    "Sin",
+    "Sinh",
+    "Sqrt",
+    "Tan",
+    "Tanh",
+    "Transcendental",
+]
 
 
 @op("abs")

@@ -1,13 +1,13 @@
 """Passes over a module, and what it takes to write, run and check one."""
 
-from hlo.passes.editor import replace
-from hlo.passes.errors import PassError
 from hlo.passes.folding import constant_folding
-from hlo.passes.manager import PassManager, optimize
-from hlo.passes.pipeline import Repeat
-from hlo.passes.record import Firing, PassRun, Record, Timing
-from hlo.passes.rules import Rule, RuleSet, rule
-from hlo.passes.schedule import memory_order
+from hlo.passes.framework.editor import replace
+from hlo.passes.framework.errors import PassError
+from hlo.passes.framework.manager import PassManager, optimize
+from hlo.passes.framework.pipeline import Repeat
+from hlo.passes.framework.record import Firing, PassRun, Record, Timing
+from hlo.passes.framework.rules import Rule, RuleSet, rule
+from hlo.passes.scheduling.list_scheduler import memory_order
 from hlo.passes.simplify.constants import uniform_value
 
 __all__ = [

@@ -22,9 +22,9 @@ from hlo.ops import (
     Parameter,
     Xor,
 )
-from hlo.passes.buffers import may_be_overwritten
-from hlo.passes.editor import Editor
-from hlo.passes.effects import has_control_edges, is_opaque
+from hlo.passes.framework.buffers import may_be_overwritten
+from hlo.passes.framework.editor import Editor
+from hlo.passes.framework.effects import has_control_edges, is_opaque
 
 # Being another instruction is the very point of these.
 _DISTINCT = (AfterAll, Copy, Domain, OptimizationBarrier, Parameter)

@@ -7,7 +7,7 @@ from operator import attrgetter
 from hlo.ir import HloModule
 from hlo.ir.ordering import post_order
 from hlo.ops import Parameter
-from hlo.passes.effects import Effects, has_control_edges
+from hlo.passes.framework.effects import Effects, has_control_edges
 
 
 def eliminate_dead_code(module: HloModule) -> bool:

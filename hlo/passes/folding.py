@@ -10,8 +10,8 @@ from hlo.diagnostics import HloError
 from hlo.eval import evaluate_instruction
 from hlo.ir import HloInstruction
 from hlo.ir.ordering import post_order
-from hlo.passes.effects import Effects
-from hlo.passes.rules import RuleSet, rule
+from hlo.passes.framework.effects import Effects
+from hlo.passes.framework.rules import RuleSet, rule
 from hlo.types import Literal, Shape
 
 # These are smaller, or say more, than the constant that they come to.

@@ -10,9 +10,9 @@ from __future__ import annotations
 from hlo import ops
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.ordering import post_order
-from hlo.ops.elementwise import Elementwise
-from hlo.passes.editor import Editor
-from hlo.passes.effects import Effects, has_control_edges
+from hlo.ops import Elementwise
+from hlo.passes.framework.editor import Editor
+from hlo.passes.framework.effects import Effects, has_control_edges
 from hlo.types import FusionKind
 
 _PRODUCERS = (

@@ -12,8 +12,8 @@ import attrs
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.async_ops import AsyncStart
 from hlo.ops import Call, Copy, Fusion, Parameter
-from hlo.passes.editor import Editor
-from hlo.passes.effects import has_assigned_layouts, is_async_body, is_kernel, is_opaque
+from hlo.passes.framework.editor import Editor
+from hlo.passes.framework.effects import has_assigned_layouts, is_async_body, is_kernel, is_opaque
 from hlo.types.metadata import whole_op_name
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
 from hlo.ops import Constant, GetTupleElement, Tuple
-from hlo.passes.effects import has_control_edges
-from hlo.passes.rules import RuleSet, rule
+from hlo.passes.framework.effects import has_control_edges
+from hlo.passes.framework.rules import RuleSet, rule
 
 
 @rule(GetTupleElement)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from hlo.ir import HloInstruction, HloModule
 from hlo.ops import Bitcast, BitcastConvert, Fusion, Reshape, Transpose
-from hlo.passes.editor import Editor
-from hlo.passes.effects import open_computations
+from hlo.passes.framework.editor import Editor
+from hlo.passes.framework.effects import open_computations
 from hlo.passes.inline import inline_where
 from hlo.types import Layout, Shape, inverse_permutation, is_identity_permutation, permute
 

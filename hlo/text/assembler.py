@@ -16,8 +16,8 @@ from hlo.ir.declare import OP_CLASSES
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.module import HloModule
 from hlo.ir.ordering import post_order
+from hlo.text.fast.patterns import WORD
 from hlo.text.operations import OperationReader
-from hlo.text.patterns import WORD
 from hlo.text.pieces import PieceReader
 from hlo.text.syntax import (
     STRUCTURE,

@@ -10,7 +10,8 @@ import attrs
 from hlo.diagnostics import Diagnostic, HloError, Source, Span, did_you_mean, quoted
 from hlo.ir import codecs
 from hlo.ir.codecs import Codec
-from hlo.text import legacy, shortcuts
+from hlo.text import legacy
+from hlo.text.fast import shortcuts
 from hlo.text.grammar import parse_error, placed
 from hlo.text.limits import HIGHEST_RANK, LimitError
 from hlo.text.syntax import Piece

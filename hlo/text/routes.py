@@ -13,9 +13,9 @@ from hlo.ir.instruction import HloInstruction
 from hlo.ir.module import HloModule
 from hlo.ir.names import legal_name
 from hlo.text.assembler import Assembler
+from hlo.text.fast.lines import read_regular
 from hlo.text.fragment import FragmentAssembler, LoneAssembler
 from hlo.text.limits import LimitError
-from hlo.text.lines import read_regular
 from hlo.text.pieces import PieceReader
 from hlo.text.syntax import STRUCTURE, InstructionSyntax, Piece
 from hlo.types import PrimitiveType

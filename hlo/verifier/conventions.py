@@ -8,7 +8,7 @@ from typing import Any
 from hlo import ops
 from hlo.diagnostics import counted, quoted
 from hlo.ir import HloInstruction, HloModule
-from hlo.ops.checks import named, shown
+from hlo.ops.rules.wording import named, shown
 from hlo.types import Shape
 from hlo.verifier.faults import Fault
 from hlo.verifier.layouts import layout_problem

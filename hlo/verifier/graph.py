@@ -10,7 +10,7 @@ from hlo.diagnostics import counted, quoted
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.computation import dependencies
 from hlo.ir.ordering import post_order
-from hlo.ops.checks import named
+from hlo.ops.rules.wording import named
 from hlo.verifier.faults import Fault
 
 Node = TypeVar("Node", bound=HloInstruction | HloComputation)

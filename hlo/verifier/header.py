@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hlo.diagnostics import HloError, counted, quoted
 from hlo.ir import HloComputation, HloModule
-from hlo.ops.checks import first_difference, named, shown
+from hlo.ops.rules.wording import first_difference, named, shown
 from hlo.types import ProgramShape, Shape
 from hlo.types.shape import ShapeIndex
 from hlo.types.spelling import braced

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from hlo import ops
 from hlo.ir import HloInstruction, HloModule
-from hlo.ops.checks import compatible_but_for_precision, convert_help, disagreement
+from hlo.ops.rules.extents import compatible_but_for_precision
+from hlo.ops.rules.wording import convert_help, disagreement
 from hlo.types import Shape
 
 # The operands of these are parts of one sum, one choice or one array.

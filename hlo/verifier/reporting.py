@@ -9,7 +9,7 @@ from hlo.ir import HloInstruction, HloModule
 from hlo.ir.codecs import Refers
 from hlo.ir.computation import HloComputation
 from hlo.ops import AsyncStart
-from hlo.ops.checks import named, shown
+from hlo.ops.rules.wording import named, shown
 from hlo.verifier.faults import Fault
 from hlo.verifier.places import SourceIndex, Written, printed
 

@@ -13,7 +13,7 @@ from hlo.ir import HloComputation, HloInstruction, HloModule, ShapeError
 from hlo.ir.declare import Rank
 from hlo.ir.instruction import UNDECLARED
 from hlo.ops import Parameter
-from hlo.ops.checks import first_difference, shown, written_name
+from hlo.ops.rules.wording import first_difference, shown, written_name
 from hlo.types import Shape
 from hlo.verifier import precision
 from hlo.verifier.faults import Fault

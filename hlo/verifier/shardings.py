@@ -6,7 +6,7 @@ import functools
 from collections import Counter
 
 from hlo.diagnostics import HloError, counted
-from hlo.ops.checks import shown
+from hlo.ops.rules.wording import shown
 from hlo.types import (
     DeviceArray,
     MaximalSharding,

@@ -4,9 +4,9 @@ import numpy as np
 
 import hlo
 from hlo.eval import Interpreter
-from hlo.eval.device import Device
-from hlo.eval.kernels.numerics import widened
-from hlo.eval.plan import Plan
+from hlo.eval.arrays.numerics import widened
+from hlo.eval.devices.device import Device
+from hlo.eval.planning.plan import Plan
 from hlo.eval.values import leaves
 
 

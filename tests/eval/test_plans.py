@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hlo
-from hlo.eval.plan import Plan
+from hlo.eval.planning.plan import Plan
 from hlo.eval.values import leaves
 from tests.eval.programs import array, module_of, reducer, run
 
@@ -138,7 +138,7 @@ def test_memory_stays_near_the_live_values():
 
 
 def test_a_loop_updates_its_state_in_place(monkeypatch):
-    from hlo.eval.kernels import slicing
+    from hlo.eval.kernels import indexing as slicing
 
     monkeypatch.setattr(slicing, "own_copy", lambda _: pytest.fail("the state was copied"))
     x = np.zeros(50, np.int32)

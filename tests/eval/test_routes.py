@@ -6,9 +6,9 @@ import pytest
 import hlo
 from hlo import PrimitiveType
 from hlo.eval import random_arguments
+from hlo.eval.arrays.numerics import widened
 from hlo.eval.kernels import convolution, gather_scatter
-from hlo.eval.kernels.numerics import widened
-from hlo.eval.kernels.recognition import arg_extremum, sort_keys
+from hlo.eval.planning.recognition import arg_extremum, sort_keys
 from tests.eval.programs import array, assert_same, comparator, reducer, run, run_every_way
 
 ARRAY_TYPES = [t for t in PrimitiveType if t.is_array]

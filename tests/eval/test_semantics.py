@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hlo
-from hlo.eval.registry import RULES
+from hlo.eval.registry import OP_KERNELS
 from hlo.ir.declare import OP_CLASSES
 from tests.eval.programs import array, assert_same, comparator, module_of, reducer, run
 
@@ -83,7 +83,7 @@ def test_total_order(element_type, ascending):
 
 def test_every_opcode_has_a_rule():
     ours = [cls for cls in OP_CLASSES.values() if cls.__module__.startswith("hlo.")]
-    assert [cls.opcode for cls in ours if cls not in RULES] == ["parameter"]
+    assert [cls.opcode for cls in ours if cls not in OP_KERNELS] == ["parameter"]
 
 
 @pytest.mark.parametrize(("element_type", "rtol"), [("f32", 3e-7), ("f64", 1e-15)])

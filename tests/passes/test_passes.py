@@ -5,8 +5,8 @@ import pytest
 
 import hlo
 from hlo.passes import PassManager, constant_folding, memory_order
-from hlo.passes.liveness import Liveness
-from hlo.passes.pipeline import PASSES
+from hlo.passes.framework.pipeline import PASSES
+from hlo.passes.scheduling.buffer_uses import Liveness
 from tests.passes.chains import random_chain
 from tests.passes.graphs import SUM, expression, module_of, opcodes
 from tests.random_programs import random_module

@@ -8,7 +8,7 @@ import pytest
 
 import hlo
 from hlo.passes import PassManager, RuleSet
-from hlo.passes.pipeline import PASSES
+from hlo.passes.framework.pipeline import PASSES
 from hlo.passes.simplify.converts import is_lossless
 from tests.passes.graphs import expression
 

@@ -2,7 +2,7 @@ import pytest
 
 import hlo
 from hlo.types import SourceLocation
-from hlo.viz.sources import Sources
+from hlo.viz.pages.sources import Sources
 
 CODE = "def f(x):\n    return x @ x\n"
 

@@ -7,8 +7,8 @@ import string
 from collections.abc import Iterator
 
 from hlo import ops
-from hlo.analysis.attributes import spelled, spelled_unknown
-from hlo.analysis.cost import CostModel
+from hlo.analysis.costing.model import CostModel
+from hlo.analysis.diffing.meaning import spelled, spelled_unknown
 from hlo.analysis.explaining.devices import explain_groups, explain_sharding
 from hlo.analysis.explaining.geometry import explain_labels, explain_padding, explain_window
 from hlo.analysis.explaining.shapes import explain_shape
@@ -40,7 +40,7 @@ def explain_opcode(cls: type[HloInstruction]) -> Explanation:
         *under("meaning", (inspect.getdoc(cls) or "").splitlines()),
         ("operands", ", ".join(operands) or "none"),
         *under("attributes", attributes),
-        ("in Python", f"hlo.ops.{cls.__name__}" if cls.__name__ in ops.__all__ else cls.__name__),
+        ("in Python", f"hlo.ops.{cls.__name__}" if hasattr(ops, cls.__name__) else cls.__name__),
     ]
     return Explanation("opcode", cls.opcode, facts)
 

@@ -17,7 +17,7 @@ from hlo.cli.inputs import input_options, read_module
 from hlo.cli.streams import output_option
 from hlo.ir import HloComputation, HloInstruction
 from hlo.ir.ordering import post_order
-from hlo.ir.printer import Printer
+from hlo.ir.printing.printer import Printer
 
 _LONGEST_LINE = 200
 _LONGEST_VALUE = 80

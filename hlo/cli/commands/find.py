@@ -16,7 +16,7 @@ from hlo.cli.streams import output_option, report, write_hlo, write_text
 from hlo.diagnostics import Diagnostic, HloError, did_you_mean, printable, quoted
 from hlo.ir import HloInstruction
 from hlo.ir.declare import OP_CLASSES
-from hlo.ir.printer import Printer
+from hlo.ir.printing.printer import Printer
 
 _DEPTH = click.IntRange(min=0)
 

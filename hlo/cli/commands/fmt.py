@@ -6,7 +6,7 @@ import click
 
 from hlo.cli.inputs import input_options, read_module
 from hlo.cli.streams import output_option, write_hlo
-from hlo.ir.styles import STYLES, Style
+from hlo.ir.printing.styles import STYLES, Style
 
 
 @click.command("fmt")

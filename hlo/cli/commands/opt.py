@@ -11,8 +11,8 @@ from hlo.cli.streams import output_option, write_hlo, write_text
 from hlo.diagnostics import printable
 from hlo.ir import HloModule
 from hlo.passes import PassManager, PassRun, Record, Repeat, Rule, RuleSet
-from hlo.passes.pipeline import CLEANUP, PASSES, PIPELINES, Passes, resolve
-from hlo.passes.rule_files import load_rules
+from hlo.passes.framework.pipeline import CLEANUP, PASSES, PIPELINES, Passes, resolve
+from hlo.passes.framework.rule_files import load_rules
 
 
 @click.command("opt")

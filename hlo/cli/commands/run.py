@@ -16,13 +16,12 @@ from hlo.cli.inputs import input_options, read_module
 from hlo.cli.streams import report, write_text
 from hlo.diagnostics import Diagnostic, HloError, note, printable, quoted
 from hlo.eval import Interpreter, evaluate, random_arguments
-from hlo.eval.device import Progress
+from hlo.eval.devices.device import Progress
 from hlo.eval.non_finite import NonFinite, is_finite, new_non_finite
-from hlo.eval.plan import Plan
+from hlo.eval.planning.plan import Plan
 from hlo.eval.values import Value
 from hlo.ir import HloInstruction, HloModule
-from hlo.ops import While
-from hlo.ops.elementwise import Elementwise
+from hlo.ops import Elementwise, While
 
 _SECONDS_BEFORE_PROGRESS = 0.5
 _SECONDS_BETWEEN_PROGRESS = 0.1

@@ -11,7 +11,7 @@ import click
 
 from hlo import ops
 from hlo.analysis import Cost, Stats, stats
-from hlo.analysis.statistics import GROUPINGS, Grouping
+from hlo.analysis.costing.statistics import GROUPINGS, Grouping
 from hlo.analysis.units import human_bytes, human_count
 from hlo.cli import reports
 from hlo.cli.inputs import input_options, read_module

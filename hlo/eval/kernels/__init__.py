@@ -1,8 +1,14 @@
-"""The meaning of each op, in one file per family. Importing a file registers its rules."""
+"""The meaning of each op, in a file named like that of its family in `hlo/ops`.
+
+Importing a file registers its kernels.
+"""
 
 from hlo.eval.kernels import (  # noqa: F401
+    all_to_all,
+    batch_norm,
     binary,
     collective,
+    collective_permute,
     compare,
     control,
     conversion,
@@ -10,17 +16,18 @@ from hlo.eval.kernels import (  # noqa: F401
     custom_call,
     dot,
     dynamic,
+    elementwise,
     gather_scatter,
+    indexing,
     lapack,
     linalg,
     movement,
-    normalization,
+    pooling,
     random,
     reduction,
-    slicing,
+    scan,
     sorting,
     transfer,
     tuples,
     unary,
-    windows,
 )

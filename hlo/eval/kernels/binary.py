@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hlo import ops
-from hlo.eval.kernels.numerics import (
+from hlo.eval.arrays.numerics import (
     bits_of,
     fresh,
     in_working_type,
@@ -17,9 +17,9 @@ from hlo.eval.kernels.numerics import (
     require_numbers,
     widened,
 )
-from hlo.eval.registry import Function, Kernel, Planner, rule
+from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array, dtype_of
-from hlo.ops.elementwise import ElementwiseBinary
+from hlo.ops import ElementwiseBinary
 from hlo.types import PrimitiveType
 
 
@@ -113,7 +113,7 @@ _ON_SCALARS: dict[Any, Function] = {
 }
 
 
-@rule(*_FUNCTIONS)
+@evaluates(*_FUNCTIONS)
 def binary(inst: ElementwiseBinary, _: Planner) -> Kernel | Function:
     cls = next(cls for cls in type(inst).__mro__ if cls in _FUNCTIONS)
     element_type = inst.lhs.shape.element_type
@@ -130,16 +130,10 @@ def binary(inst: ElementwiseBinary, _: Planner) -> Kernel | Function:
     return in_working_type(inst, fresh(function))
 
 
-@rule(ops.Clamp)
-def clamp(inst: ops.Clamp, _: Planner) -> Kernel | Function:
-    run = Kernel(lambda low, x, high: minimum(maximum(x, low), high), is_fresh=True)
-    return in_working_type(inst, run)
-
-
 # A shift reads its count as unsigned. In numpy, as in XLA, one past the width shifts all bits out.
 
 
-@rule(ops.ShiftLeft, ops.ShiftRightLogical)
+@evaluates(ops.ShiftLeft, ops.ShiftRightLogical)
 def logical_shift(inst: ElementwiseBinary, _: Planner) -> Kernel | Function:
     shift = np.left_shift if isinstance(inst, ops.ShiftLeft) else np.right_shift
     element_type, dtype = inst.shape.element_type, dtype_of(inst.shape)
@@ -148,7 +142,7 @@ def logical_shift(inst: ElementwiseBinary, _: Planner) -> Kernel | Function:
     return Kernel(lambda x, count: shift(bits_of(x), bits_of(count)).astype(dtype), is_fresh=True)
 
 
-@rule(ops.ShiftRightArithmetic)
+@evaluates(ops.ShiftRightArithmetic)
 def arithmetic_shift(inst: ops.ShiftRightArithmetic, _: Planner) -> Function:
     width, dtype = inst.shape.element_type.bit_width, dtype_of(inst.shape)
     signed = PrimitiveType(f"s{width}").dtype
@@ -160,7 +154,7 @@ def arithmetic_shift(inst: ops.ShiftRightArithmetic, _: Planner) -> Function:
     return run
 
 
-@rule(ops.Mulhi)
+@evaluates(ops.Mulhi)
 def multiply_high(inst: ops.Mulhi, _: Planner) -> Function:
     return upper_half_of_product(inst.shape.element_type)
 

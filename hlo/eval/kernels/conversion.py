@@ -6,19 +6,19 @@ import ml_dtypes
 import numpy as np
 
 from hlo import ops
-from hlo.eval.kernels.numerics import bits_of, convert, converter, type_of
-from hlo.eval.registry import Function, Kernel, Planner, rule
+from hlo.eval.arrays.numerics import bits_of, convert, converter, type_of
+from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array
 from hlo.types import PrimitiveType
 
 
-@rule(ops.Convert)
+@evaluates(ops.Convert)
 def convert_elements(inst: ops.Convert, _: Planner) -> Kernel:
     source, target = inst.operand.shape.element_type, inst.shape.element_type
     return Kernel(converter(source, target), is_fresh=True)
 
 
-@rule(ops.BitcastConvert)
+@evaluates(ops.BitcastConvert)
 def bitcast_convert(inst: ops.BitcastConvert, _: Planner) -> Function:
     source, target = inst.operand.shape.element_type, inst.shape.element_type
     if inst.shape.rank == inst.operand.shape.rank and source.bit_width == target.bit_width:
@@ -41,7 +41,7 @@ def reinterpret(flat: Array, target: PrimitiveType) -> Array:
     return packed.reshape(-1).view(target.dtype)
 
 
-@rule(ops.StochasticConvert)
+@evaluates(ops.StochasticConvert)
 def stochastic_convert(inst: ops.StochasticConvert, _: Planner) -> Function:
     target, width = inst.shape.element_type, inst.random.shape.element_type.bit_width
 
@@ -54,7 +54,7 @@ def stochastic_convert(inst: ops.StochasticConvert, _: Planner) -> Function:
     return run
 
 
-@rule(ops.ReducePrecision)
+@evaluates(ops.ReducePrecision)
 def reduce_precision(inst: ops.ReducePrecision, _: Planner) -> Function:
     element_type = inst.shape.element_type
     # Below 16 bits, few formats have the infinities and signed zeros that the rounding needs.

@@ -8,18 +8,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from hlo import ops
+from hlo.eval.arrays.numerics import convert
+from hlo.eval.arrays.sliding import Sliding
 from hlo.eval.errors import failure
 from hlo.eval.kernels.dot import accumulator_type, from_accumulator
-from hlo.eval.kernels.numerics import convert
-from hlo.eval.kernels.sliding import Sliding
-from hlo.eval.registry import Function, Kernel, Planner, rule
+from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array, zeros
 from hlo.types import SparsityConfig, WindowDimension, inverse_permutation, permute
 
 _ELEMENTS_AT_ONCE = 1 << 20  # The rows repeat the input many times, so they are made in portions.
 
 
-@rule(ops.Convolution)
+@evaluates(ops.Convolution)
 def convolution(inst: ops.Convolution, _: Planner) -> Kernel | Function:
     if inst.sparsity_config != SparsityConfig():
         raise failure(inst, "cannot run: how a sparse operand is stored is up to the backend")

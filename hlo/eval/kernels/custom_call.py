@@ -7,22 +7,22 @@ from hlo.diagnostics import quoted
 from hlo.eval.errors import failure
 from hlo.eval.extending import checked_result
 from hlo.eval.kernels.sorting import require_order, top_elements
-from hlo.eval.registry import CUSTOM_CALLS, Function, Kernel, Planner, rule, target_rule
+from hlo.eval.registry import TARGET_KERNELS, Function, Kernel, Planner, evaluates, evaluates_target
 from hlo.eval.values import stored_shape, zeros
 from hlo.types import Shape
 
 
-@rule(ops.CustomCall)
+@evaluates(ops.CustomCall)
 def custom_call(inst: ops.CustomCall, planner: Planner) -> Kernel | Function:
-    if inst.target not in CUSTOM_CALLS:
+    if inst.target not in TARGET_KERNELS:
         advice = "say what it does with @hlo.eval.register_custom_call(target)"
         if inst.target.startswith(("__cublas", "__cudnn", "__onednn", "__gpu")):
             advice = f"run the dump from before optimisation, or {advice}"
         raise failure(inst, f"cannot run: its target {quoted(inst.target)} is unknown", advice)
-    return CUSTOM_CALLS[inst.target](inst, planner)
+    return TARGET_KERNELS[inst.target](inst, planner)
 
 
-@target_rule("TopK")
+@evaluates_target("TopK")
 def top_k(inst: ops.CustomCall, _: Planner) -> Function:
     shapes = [*(operand.shape for operand in inst.operands), *inst.shape.elements]
     if len(inst.operands) != 1 or len(shapes) != 3 or not all(shape.rank for shape in shapes):
@@ -32,7 +32,7 @@ def top_k(inst: ops.CustomCall, _: Planner) -> Function:
     return lambda array: checked_result(inst, top_elements(array, k, largest=True))
 
 
-@target_rule(
+@evaluates_target(
     "Sharding",
     "SPMDFullToShardShape",
     "SPMDShardToFullShape",
@@ -65,6 +65,6 @@ def marker(inst: ops.CustomCall, _: Planner) -> Function:
     )
 
 
-@target_rule("AllocateBuffer", "CreateBuffer")
+@evaluates_target("AllocateBuffer", "CreateBuffer")
 def allocate(inst: ops.CustomCall, _: Planner) -> Function:
     return lambda *_: zeros(inst.shape)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hlo import ops
+from hlo.eval.arrays.numerics import convert, type_of, widened, working_type
 from hlo.eval.kernels.movement import indices_along
-from hlo.eval.kernels.numerics import convert, type_of, widened, working_type
-from hlo.eval.registry import Function, Kernel, Planner, rule
+from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array
 from hlo.ir import HloInstruction
 from hlo.types import DotDimensionNumbers, PrimitiveType
@@ -35,7 +35,7 @@ def from_accumulator(total: Array, result: PrimitiveType) -> Array:
     return convert(total, result)
 
 
-@rule(ops.Dot)
+@evaluates(ops.Dot)
 def dot(inst: ops.Dot, _: Planner) -> Kernel:
     lhs, rhs, numbers = inst.lhs.shape, inst.rhs.shape, inst.dimension_numbers
     product = _product(lhs.dimensions, rhs.dimensions, numbers)
@@ -80,7 +80,7 @@ def _product(lhs: Sequence[int], rhs: Sequence[int], numbers: DotDimensionNumber
     return run
 
 
-@rule(ops.ScaledDot)
+@evaluates(ops.ScaledDot)
 def scaled_dot(inst: ops.ScaledDot, _: Planner) -> Function:
     product = _product(inst.lhs.shape.dimensions, inst.rhs.shape.dimensions, inst.dimension_numbers)
     work, result = accumulator_type(inst, _terms(inst)), inst.shape.element_type
@@ -95,7 +95,7 @@ def scaled_dot(inst: ops.ScaledDot, _: Planner) -> Function:
     )
 
 
-@rule(ops.RaggedDot)
+@evaluates(ops.RaggedDot)
 def ragged_dot(inst: ops.RaggedDot, _: Planner) -> Function:
     """One dot for each group, in which all that lies outside the group is zero."""
     numbers, (ragged,) = inst.dimension_numbers, inst.lhs_ragged_dims

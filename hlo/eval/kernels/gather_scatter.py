@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hlo import ops
+from hlo.eval.arrays.numerics import convert, has_negative_zero, widened
+from hlo.eval.arrays.sliding import strided
 from hlo.eval.kernels.movement import indices_along
-from hlo.eval.kernels.numerics import convert, has_negative_zero, widened
-from hlo.eval.kernels.recognition import as_ufunc
-from hlo.eval.kernels.sliding import strided
-from hlo.eval.registry import Function, Kernel, Planner, rule
+from hlo.eval.planning.recognition import as_ufunc
+from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array, one_or_tuple, own_copy, zeros
 from hlo.ir import HloComputation
 from hlo.types import inverse_permutation
@@ -34,7 +34,7 @@ def _starts(indices: Array, vector_axis: int, batching_axes: Sequence[int]) -> l
     return [*vectors, *(indices_along(axis, vectors.shape[1:]) for axis in batch_axes)]
 
 
-@rule(ops.Gather)
+@evaluates(ops.Gather)
 def gather(inst: ops.Gather, _: Planner) -> Function:
     numbers, bounds, box = inst.dimension_numbers, inst.operand.shape.dimensions, inst.slice_sizes
     sizes = inst.shape.dimensions
@@ -66,7 +66,7 @@ def gather(inst: ops.Gather, _: Planner) -> Function:
     return run
 
 
-@rule(ops.Scatter)
+@evaluates(ops.Scatter)
 def scatter(inst: ops.Scatter, planner: Planner) -> Kernel | Function:
     numbers, count = inst.dimension_numbers, len(inst.inputs)
     bounds, update_sizes = inst.inputs[0].shape.dimensions, inst.updates[0].shape.dimensions

@@ -10,7 +10,7 @@ from hlo import ops
 from hlo.eval.errors import failure
 from hlo.eval.extending import checked_result
 from hlo.eval.kernels.linalg import cholesky_factor, solve_triangular
-from hlo.eval.registry import Function, Planner, target_rule
+from hlo.eval.registry import Function, Planner, evaluates_target
 from hlo.eval.values import Array, Value, zeros
 from hlo.types import TransposeKind
 
@@ -44,7 +44,7 @@ def _require_matrices(inst: ops.CustomCall, *counts: int, square: bool = True) -
         raise failure(inst, f"cannot run: {inst.target} takes square matrices, not {shapes[0]}")
 
 
-@target_rule(*_targets("potrf"))
+@evaluates_target(*_targets("potrf"))
 def potrf(inst: ops.CustomCall, _: Planner) -> Function:
     _require_matrices(inst, 1)
     lower = _letter(inst, "uplo", "LU") == "L"
@@ -57,7 +57,7 @@ def potrf(inst: ops.CustomCall, _: Planner) -> Function:
     return run
 
 
-@target_rule(*_targets("trsm"))
+@evaluates_target(*_targets("trsm"))
 def trsm(inst: ops.CustomCall, _: Planner) -> Function:
     _require_matrices(inst, 2, 3)
     left_side, lower = _letter(inst, "side", "LR") == "L", _letter(inst, "uplo", "LU") == "L"
@@ -76,7 +76,7 @@ def trsm(inst: ops.CustomCall, _: Planner) -> Function:
     return run
 
 
-@target_rule(*_targets("getrf"))
+@evaluates_target(*_targets("getrf"))
 def getrf(inst: ops.CustomCall, _: Planner) -> Function:
     _require_matrices(inst, 1, square=False)
     return lambda a: checked_result(inst, _lu(a))
@@ -101,7 +101,7 @@ def _lu(a: Array) -> tuple[Array, Array, Array]:
     return lu.reshape(a.shape), pivots.reshape(*batch, steps), info.reshape(batch)
 
 
-@target_rule(*_targets("geqrf"))
+@evaluates_target(*_targets("geqrf"))
 def geqrf(inst: ops.CustomCall, _: Planner) -> Function:
     """R, with Householder's reflectors below its diagonal, and the scale of each reflector."""
     _require_matrices(inst, 1, square=False)
@@ -113,7 +113,7 @@ def geqrf(inst: ops.CustomCall, _: Planner) -> Function:
     return run
 
 
-@target_rule(*_targets("orgqr", "sd"), *_targets("ungqr", "cz"))
+@evaluates_target(*_targets("orgqr", "sd"), *_targets("ungqr", "cz"))
 def orgqr(inst: ops.CustomCall, _: Planner) -> Function:
     """Q, as the product of the reflectors from `geqrf`."""
     sizes = [operand.shape.dimensions for operand in inst.operands]
@@ -134,7 +134,7 @@ def orgqr(inst: ops.CustomCall, _: Planner) -> Function:
     return run
 
 
-@target_rule(*_targets("syevd", "sd"), *_targets("heevd", "cz"))
+@evaluates_target(*_targets("syevd", "sd"), *_targets("heevd", "cz"))
 def syevd(inst: ops.CustomCall, _: Planner) -> Function:
     """The eigenvectors and eigenvalues of a Hermitian matrix, of which it reads one triangle."""
     _require_matrices(inst, 1)
@@ -149,7 +149,7 @@ def syevd(inst: ops.CustomCall, _: Planner) -> Function:
     return run
 
 
-@target_rule(*_targets("gesdd"))
+@evaluates_target(*_targets("gesdd"))
 def gesdd(inst: ops.CustomCall, _: Planner) -> Function:
     """The singular value decomposition. The first result is LAPACK's scratch space."""
     _require_matrices(inst, 1, square=False)

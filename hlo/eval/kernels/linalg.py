@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from hlo import ops
-from hlo.eval.kernels.numerics import convert, widened
-from hlo.eval.registry import Function, Planner, rule
+from hlo.eval.arrays.numerics import convert, widened
+from hlo.eval.registry import Function, Planner, evaluates
 from hlo.eval.values import Array, dtype_of, own_copy, zeros
 from hlo.types import FftType, TransposeKind
 
 
-@rule(ops.Cholesky)
+@evaluates(ops.Cholesky)
 def cholesky(inst: ops.Cholesky, _: Planner) -> Function:
     def run(a: Array) -> Array:
         factor, failed_at = cholesky_factor(widened(a), inst.lower)
@@ -39,7 +39,7 @@ def cholesky_factor(a: Array, lower: bool) -> tuple[Array, Array]:
     return factor, failed_at
 
 
-@rule(ops.TriangularSolve)
+@evaluates(ops.TriangularSolve)
 def triangular_solve(inst: ops.TriangularSolve, _: Planner) -> Function:
     options = inst.left_side, inst.lower, inst.unit_diagonal, inst.transpose_a
     result_type = inst.shape.element_type
@@ -80,7 +80,7 @@ _TRANSFORMS: dict[FftType, Function] = {
 }
 
 
-@rule(ops.Fft)
+@evaluates(ops.Fft)
 def fft(inst: ops.Fft, _: Planner) -> Function:
     if 0 in inst.shape.dimensions or 0 in inst.operand.shape.dimensions:
         return lambda _: zeros(inst.shape)

@@ -9,31 +9,31 @@ from operator import itemgetter, methodcaller
 import numpy as np
 
 from hlo import ops
+from hlo.eval.arrays.numerics import convert
 from hlo.eval.errors import failure
 from hlo.eval.kernels.conversion import reinterpret
-from hlo.eval.kernels.numerics import convert
-from hlo.eval.registry import Function, Kernel, Planner, rule
+from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array, dtype_of
 from hlo.types import PaddingDimension, Shape, ceil_ratio, inverse_permutation, permute
 
 
-@rule(ops.Transpose)
+@evaluates(ops.Transpose)
 def transpose(inst: ops.Transpose, _: Planner) -> Function:
     return methodcaller("transpose", inst.permutation)
 
 
-@rule(ops.Reshape)
+@evaluates(ops.Reshape)
 def reshape(inst: ops.Reshape, _: Planner) -> Function:
     return methodcaller("reshape", inst.shape.dimensions)
 
 
-@rule(ops.Reverse)
+@evaluates(ops.Reverse)
 def reverse(inst: ops.Reverse, _: Planner) -> Function:
     steps = [-1 if axis in inst.dimensions else 1 for axis in range(inst.shape.rank)]
     return itemgetter(tuple(slice(None, None, step) for step in steps))
 
 
-@rule(ops.Broadcast)
+@evaluates(ops.Broadcast)
 def broadcast(inst: ops.Broadcast, _: Planner) -> Function:
     order, aligned = alignment(inst.operand.shape.dimensions, inst.dimensions, inst.shape.rank)
     sizes = inst.shape.dimensions
@@ -49,7 +49,7 @@ def alignment(
     return order, tuple(placed.get(axis, 1) for axis in range(rank))
 
 
-@rule(ops.Iota)
+@evaluates(ops.Iota)
 def iota(inst: ops.Iota, _: Planner) -> Function:
     sizes, axis, element_type = inst.shape.dimensions, inst.dimension, inst.shape.element_type
     return lambda: indices_along(axis, sizes, lambda line: convert(line, element_type))
@@ -62,7 +62,7 @@ def indices_along(
     return np.broadcast_to(line.reshape(-1, *[1] * (len(sizes) - axis - 1)), sizes)
 
 
-@rule(ops.Concatenate)
+@evaluates(ops.Concatenate)
 def concatenate(inst: ops.Concatenate, _: Planner) -> Kernel:
     axis, dtype = inst.dimension, dtype_of(inst.shape)
     return Kernel(
@@ -70,7 +70,7 @@ def concatenate(inst: ops.Concatenate, _: Planner) -> Kernel:
     )
 
 
-@rule(ops.Pad)
+@evaluates(ops.Pad)
 def pad(inst: ops.Pad, _: Planner) -> Kernel:
     run, dtype = (
         padder(inst.operand.shape.dimensions, inst.padding_config.dimensions),
@@ -100,7 +100,7 @@ def padder(sizes: Sequence[int], padding: Sequence[PaddingDimension]) -> Functio
     return run
 
 
-@rule(ops.Bitcast)
+@evaluates(ops.Bitcast)
 def bitcast(inst: ops.Bitcast, _: Planner) -> Function:
     """Lays the operand out in memory by its layout, and reads that memory by the result's."""
     old, new = inst.operand.shape, inst.shape

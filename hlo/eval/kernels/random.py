@@ -8,17 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from hlo import ops
-from hlo.eval.device import current_device
+from hlo.eval.arrays.numerics import convert, widened
+from hlo.eval.devices.device import current_device
 from hlo.eval.errors import failure
-from hlo.eval.kernels.numerics import convert, widened
-from hlo.eval.registry import Function, Planner, rule
+from hlo.eval.registry import Function, Planner, evaluates
 from hlo.eval.values import Array, Value, dtype_of
 from hlo.types import PrimitiveType, RandomAlgorithm, RandomDistribution, ceil_ratio
 
 _WORD = 0xFFFFFFFF
 
 
-@rule(ops.Rng)
+@evaluates(ops.Rng)
 def rng(inst: ops.Rng, _: Planner) -> Function:
     sizes, element_type = inst.shape.dimensions, inst.shape.element_type
 
@@ -39,7 +39,7 @@ def rng(inst: ops.Rng, _: Planner) -> Function:
     return run
 
 
-@rule(ops.RngGetAndUpdateState)
+@evaluates(ops.RngGetAndUpdateState)
 def get_and_update_state(inst: ops.RngGetAndUpdateState, _: Planner) -> Function:
     def run() -> Array:
         device = current_device()
@@ -49,7 +49,7 @@ def get_and_update_state(inst: ops.RngGetAndUpdateState, _: Planner) -> Function
     return run
 
 
-@rule(ops.RngBitGenerator)
+@evaluates(ops.RngBitGenerator)
 def bit_generator(inst: ops.RngBitGenerator, _: Planner) -> Function:
     """The state is a key and a counter. The bits are the counter's next values, encrypted."""
     state_shape, shape = inst.state.shape, inst.shape.elements[1]

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hlo import ops
-from hlo.eval.kernels.numerics import convert, has_negative_zero, widened, working_type
-from hlo.eval.kernels.recognition import arg_extremum, as_ufunc
-from hlo.eval.registry import Function, Kernel, Planner, rule
+from hlo.eval.arrays.numerics import convert, has_negative_zero, widened, working_type
+from hlo.eval.planning.recognition import arg_extremum, as_ufunc
+from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array, one_or_tuple
 from hlo.ir import HloComputation
 from hlo.types import Direction, PrimitiveType
@@ -21,13 +21,13 @@ _LONGEST_IN_SEQUENCE = 32  # XLA's CPU backend, too, folds in order up to here, 
 _LONGEST_BLAS_SUM = 1 << 14  # Beyond this, numpy's pairwise sum is clearly more accurate.
 
 
-@rule(ops.Map)
+@evaluates(ops.Map)
 def map_elements(inst: ops.Map, planner: Planner) -> Function:
     apply = planner.elementwise(inst.to_apply)
     return lambda *arrays: apply(*arrays)[0]
 
 
-@rule(ops.Reduce)
+@evaluates(ops.Reduce)
 def reduce(inst: ops.Reduce, planner: Planner) -> Kernel | Function:
     sizes, axes = inst.inputs[0].shape.dimensions, sorted(inst.dimensions)
     kept = [axis for axis in range(len(sizes)) if axis not in axes]

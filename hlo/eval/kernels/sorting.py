@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from hlo import ops
+from hlo.eval.arrays.numerics import total_order_key, widened
 from hlo.eval.errors import failure
 from hlo.eval.kernels.movement import indices_along
-from hlo.eval.kernels.numerics import total_order_key, widened
-from hlo.eval.kernels.recognition import SortKey, sort_keys
-from hlo.eval.registry import Function, Planner, rule
+from hlo.eval.planning.recognition import SortKey, sort_keys
+from hlo.eval.registry import Function, Planner, evaluates
 from hlo.eval.values import Array, Value, one_or_tuple
 from hlo.types import Order
 
 
-@rule(ops.Sort)
+@evaluates(ops.Sort)
 def sort(inst: ops.Sort, planner: Planner) -> Function:
     axis, comes_before = inst.dimension, planner.elementwise(inst.to_apply)
     keys = sort_keys(inst.to_apply) if planner.takes_shortcuts else None
@@ -34,7 +34,7 @@ def sort(inst: ops.Sort, planner: Planner) -> Function:
     return run
 
 
-@rule(ops.TopK)
+@evaluates(ops.TopK)
 def top_k(inst: ops.TopK, _: Planner) -> Function:
     require_order(inst)
     k, largest = inst.k, inst.largest

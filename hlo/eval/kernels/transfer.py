@@ -8,37 +8,42 @@ import numpy as np
 
 from hlo import ops
 from hlo.eval.arguments import conformed
-from hlo.eval.device import current_device
+from hlo.eval.devices.device import current_device
+from hlo.eval.devices.groups import device_pairs
 from hlo.eval.errors import failure
-from hlo.eval.kernels.groups import device_pairs
-from hlo.eval.registry import Function, Planner, rule
+from hlo.eval.registry import Function, Planner, evaluates
 from hlo.eval.values import TOKEN, Value, map_leaves, own_copy, zeros
 from hlo.ir import HloInstruction
 
 _CONTEXT = np.uint32(0)
 
 
-@rule(ops.AfterAll, ops.SendDone)
+@evaluates(ops.AfterAll, ops.SendDone)
 def token(inst: HloInstruction, _: Planner) -> Function:
     return lambda *_: TOKEN
 
 
-@rule(ops.CopyStart)
+@evaluates(ops.AddDependency)
+def add_dependency(inst: ops.AddDependency, _: Planner) -> Function:
+    return lambda value, _: value
+
+
+@evaluates(ops.CopyStart)
 def copy_start(inst: ops.CopyStart, _: Planner) -> Function:
     return lambda value: (value, value, _CONTEXT)
 
 
-@rule(ops.CopyDone)
+@evaluates(ops.CopyDone)
 def copy_done(inst: ops.CopyDone, _: Planner) -> Function:
     return itemgetter(0)
 
 
-@rule(ops.Infeed)
+@evaluates(ops.Infeed)
 def infeed(inst: ops.Infeed, _: Planner) -> Function:
     return lambda _: (_from_host(inst), TOKEN)
 
 
-@rule(ops.Outfeed)
+@evaluates(ops.Outfeed)
 def outfeed(inst: ops.Outfeed, _: Planner) -> Function:
     return lambda value, _: _to_host(inst, value)
 
@@ -60,7 +65,7 @@ def _to_host(inst: HloInstruction, value: Value) -> Value:
     return TOKEN
 
 
-@rule(ops.Send)
+@evaluates(ops.Send)
 def send(inst: ops.Send, _: Planner) -> Function:
     def run(value: Value, _: Value) -> Value:
         device = current_device()
@@ -75,7 +80,7 @@ def send(inst: ops.Send, _: Planner) -> Function:
     return run
 
 
-@rule(ops.Recv)
+@evaluates(ops.Recv)
 def recv(inst: ops.Recv, _: Planner) -> Function:
     """It must not wait, since the send may come later. Its context tells the done whom to ask."""
 
@@ -87,7 +92,7 @@ def recv(inst: ops.Recv, _: Planner) -> Function:
     return run
 
 
-@rule(ops.RecvDone)
+@evaluates(ops.RecvDone)
 def recv_done(inst: ops.RecvDone, _: Planner) -> Function:
     def run(started: Value) -> Value:
         device, (value, context, _) = current_device(), started

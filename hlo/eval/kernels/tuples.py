@@ -6,13 +6,12 @@ from operator import itemgetter
 
 from hlo import ops
 from hlo.eval.errors import failure
-from hlo.eval.kernels.numerics import convert
-from hlo.eval.registry import Function, Planner, rule
-from hlo.eval.values import TOKEN, Value, map_leaves
+from hlo.eval.registry import Function, Planner, evaluates
+from hlo.eval.values import TOKEN, map_leaves
 from hlo.ir import HloInstruction
 
 
-@rule(ops.Constant)
+@evaluates(ops.Constant)
 def constant(inst: ops.Constant, _: Planner) -> Function:
     if inst.literal.is_elided:
         advice = "dump the module again with XLA_FLAGS=--xla_dump_large_constants=true"
@@ -23,26 +22,16 @@ def constant(inst: ops.Constant, _: Planner) -> Function:
     return lambda: value
 
 
-@rule(ops.Tuple)
+@evaluates(ops.Tuple)
 def make_tuple(inst: ops.Tuple, _: Planner) -> Function:
     return lambda *elements: elements
 
 
-@rule(ops.GetTupleElement)
+@evaluates(ops.GetTupleElement)
 def get_tuple_element(inst: ops.GetTupleElement, _: Planner) -> Function:
     return itemgetter(inst.index)
 
 
-@rule(ops.Copy)
-def copy(inst: ops.Copy, _: Planner) -> Function:
-    element_type = inst.shape.element_type
-    return (lambda array: convert(array, element_type)) if element_type.is_array else _first
-
-
-@rule(ops.OptimizationBarrier, ops.Domain, ops.AddDependency)
+@evaluates(ops.OptimizationBarrier, ops.Domain)
 def pass_on(inst: HloInstruction, _: Planner) -> Function:
-    return _first
-
-
-def _first(value: Value, *_: Value) -> Value:
-    return value
+    return lambda value: value

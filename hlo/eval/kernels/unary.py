@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 
 from hlo import ops
-from hlo.eval.kernels.erf import erf
-from hlo.eval.kernels.numerics import bits_of, fresh, in_working_type, make_complex, require_numbers
-from hlo.eval.registry import Function, Kernel, Planner, rule
+from hlo.eval.arrays.erf import erf
+from hlo.eval.arrays.numerics import (
+    bits_of,
+    convert,
+    fresh,
+    in_working_type,
+    make_complex,
+    require_numbers,
+)
+from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array, dtype_of
-from hlo.ops.elementwise import ElementwiseUnary
+from hlo.ops import ElementwiseUnary
 
 
 def _round_away_from_zero(x: Array) -> Array:
@@ -94,7 +101,7 @@ _ON_COMPLEX: dict[Any, Function] = {
 }
 
 
-@rule(*_FUNCTIONS)
+@evaluates(*_FUNCTIONS)
 def unary(inst: ElementwiseUnary, _: Planner) -> Kernel | Function:
     cls = next(cls for cls in type(inst).__mro__ if cls in _FUNCTIONS)
     element_type = inst.operand.shape.element_type
@@ -105,13 +112,13 @@ def unary(inst: ElementwiseUnary, _: Planner) -> Kernel | Function:
     return in_working_type(inst, fresh(function))
 
 
-@rule(ops.PopulationCount)
+@evaluates(ops.PopulationCount)
 def population_count(inst: ops.PopulationCount, _: Planner) -> Function:
     dtype = dtype_of(inst.shape)
     return lambda x: np.bitwise_count(bits_of(x)).astype(dtype)
 
 
-@rule(ops.Clz)
+@evaluates(ops.Clz)
 def count_leading_zeros(inst: ops.Clz, _: Planner) -> Function:
     width, dtype = inst.shape.element_type.bit_width, dtype_of(inst.shape)
 
@@ -123,3 +130,9 @@ def count_leading_zeros(inst: ops.Clz, _: Planner) -> Function:
         return (width - np.bitwise_count(bits)).astype(dtype)
 
     return run
+
+
+@evaluates(ops.Copy)
+def copy(inst: ops.Copy, _: Planner) -> Function:
+    element_type = inst.shape.element_type
+    return lambda value: convert(value, element_type) if element_type.is_array else value

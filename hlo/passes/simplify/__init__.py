@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from hlo import ops
 from hlo.ir import HloComputation, HloInstruction
-from hlo.passes.rules import RuleSet, rules_in
+from hlo.passes.framework.rules import RuleSet, rules_in
 from hlo.passes.simplify import (
     arithmetic,
     comparisons,

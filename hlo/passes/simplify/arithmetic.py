@@ -9,9 +9,9 @@ import ml_dtypes
 from hlo import ops
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
-from hlo.ops.elementwise import ElementwiseBinary
+from hlo.ops import ElementwiseBinary
 from hlo.passes.cse import is_commutative
-from hlo.passes.rules import rule
+from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.constants import (
     all_ones,
     filled,

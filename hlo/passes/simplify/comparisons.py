@@ -5,7 +5,7 @@ from __future__ import annotations
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
 from hlo.ops import Compare, Not
-from hlo.passes.rules import rule
+from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.constants import filled, is_constant
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
 from hlo.ops import BitcastConvert, Convert
-from hlo.passes.rules import rule
+from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.constants import extremes
 from hlo.types import PrimitiveType
 

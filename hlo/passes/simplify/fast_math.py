@@ -7,8 +7,8 @@ import numpy as np
 from hlo import ops
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
-from hlo.ops.elementwise import ElementwiseBinary
-from hlo.passes.rules import rule
+from hlo.ops import ElementwiseBinary
+from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.constants import filled, is_constant, is_zero, uniform_value
 
 

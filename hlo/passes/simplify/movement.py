@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
 from hlo.ops import Broadcast, Iota, Reshape, Reverse, Transpose
-from hlo.passes.rules import rule
+from hlo.passes.framework.rules import rule
 from hlo.types import (
     Shape,
     common_factors,

@@ -9,7 +9,7 @@ import attrs
 from hlo import ops
 from hlo.builder import Builder
 from hlo.ir import HloComputation, HloInstruction
-from hlo.passes.rules import rule
+from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.constants import identity_of, is_all, is_zero
 from hlo.passes.simplify.movement import reshaped
 from hlo.passes.simplify.slices import are_same_scalar, only_grows

@@ -10,9 +10,8 @@ from collections.abc import Callable, Sequence
 
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
-from hlo.ops import Broadcast, Copy, Pad, Reshape, Slice, Transpose
-from hlo.ops.elementwise import Elementwise, ElementwiseUnary
-from hlo.passes.rules import rule
+from hlo.ops import Broadcast, Copy, Elementwise, ElementwiseUnary, Pad, Reshape, Slice, Transpose
+from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.movement import factor_groups, reshaped
 from hlo.passes.simplify.slices import indices, only_grows, sliced
 from hlo.types import Shape, permute_inverse

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
 from hlo.ops import Broadcast, Concatenate, DynamicSlice, DynamicUpdateSlice, Pad, Slice
-from hlo.passes.rules import rule
+from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.constants import uniform_value
 from hlo.types import PaddingDimension, SliceRange
 

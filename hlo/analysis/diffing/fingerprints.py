@@ -1,0 +1,106 @@
+"""Numbers that are equal exactly where two instructions, or two computations, are the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from operator import attrgetter
+from typing import Any
+
+from hlo import ops
+from hlo.analysis.diffing.meaning import meaning
+from hlo.ir import HloComputation, HloInstruction, HloModule
+from hlo.ir.ordering import post_order
+
+
+class Fingerprints:
+    """Numbers the parts of several modules together. Names, order and metadata play no part."""
+
+    def __init__(self, *modules: HloModule) -> None:
+        self.label: dict[HloInstruction, int] = {}
+        """What an instruction does to its operands. A parameter's number is not part of it."""
+        self.operands: dict[HloInstruction, tuple[HloInstruction, ...]] = {}
+        """The operands, of a fusion in the order in which its computation uses them."""
+        self.key: dict[HloComputation, int] = {}
+        self.order: dict[HloComputation, list[HloInstruction]] = {}
+        """Of two computations with one key, the instructions correspond in this order."""
+        self.fused: set[HloComputation] = set()
+        """The computations whose parameters could be numbered in any other way."""
+        self._numbers: dict[Hashable, int] = {}
+        self._getters: dict[type, Callable[[Any], tuple[Any, ...]]] = {}
+        self._by_identity: dict[Hashable, int] = {}
+        for module in modules:
+            for computation in module.computations:
+                self._add(computation)
+
+    def histories(
+        self, computation: HloComputation, *, numbered: bool
+    ) -> dict[HloInstruction, int]:
+        """For each instruction, a hash of it and of all that it is computed from."""
+        hashes: dict[HloInstruction, int] = {}
+        if numbered:
+            hashes = {parameter: parameter.number for parameter in computation.parameters}
+        for i in computation.instructions:
+            hashes[i] = hash((self.label[i], hashes.get(i), *map(hashes.get, self.operands[i])))
+        return hashes
+
+    def _add(self, computation: HloComputation) -> None:
+        instructions, label, operands = computation.instructions, self.label, self.operands
+        for instruction in instructions:
+            label[instruction] = self._label(instruction)
+            operands[instruction] = instruction.operands
+            if isinstance(instruction, ops.Fusion) and instruction.computation in self.fused:
+                inner = self.order[instruction.computation]
+                operands[instruction] = tuple(
+                    instruction.arguments[i.number] for i in inner if isinstance(i, ops.Parameter)
+                )
+        parameters = computation.parameters
+        if _is_fused(computation, parameters):
+            self.fused.add(computation)
+            parameters = ()
+        order = post_order([*parameters, computation.root], operands.__getitem__)
+        if len(order) < len(instructions):
+            histories = self.histories(computation, numbered=bool(parameters))
+            unused = sorted((i for i in instructions if not i.users), key=histories.__getitem__)
+            order = post_order([*order, *unused, *instructions], operands.__getitem__)
+        place = {instruction: index for index, instruction in enumerate(order)}.__getitem__
+        self.order[computation] = order
+        self.key[computation] = self._number(
+            (
+                tuple([(label[i], *map(place, operands[i])) for i in order]),
+                frozenset((place(p), place(i)) for i in order for p in i.control_predecessors),
+                tuple(parameter.number for parameter in parameters),
+                place(computation.root),
+                computation.execution_thread,
+            )
+        )
+
+    def _label(self, instruction: HloInstruction) -> int:
+        # A dump shares its shapes and attribute values, and identities are quick to compare.
+        kind = type(instruction)
+        if kind not in self._getters:
+            self._getters[kind] = attrgetter(*instruction.defining_fields())
+        identity = (kind, *map(id, self._getters[kind](instruction)))
+        label = self._by_identity.get(identity)
+        if label is None:
+            fields = meaning(instruction, self.key.get)
+            if isinstance(instruction, ops.Parameter):
+                del fields["number"]
+            label = self._by_identity[identity] = self._number((kind, *fields.values()))
+        return label
+
+    def _number(self, value: Hashable) -> int:
+        return self._numbers.setdefault(value, len(self._numbers))
+
+
+def _is_fused(computation: HloComputation, parameters: tuple[ops.Parameter, ...]) -> bool:
+    callers = computation.callers
+    return (
+        bool(callers)
+        and all(parameter.number == index for index, parameter in enumerate(parameters))
+        and all(
+            isinstance(caller, ops.Fusion)
+            and len(caller.arguments) == len(parameters)
+            and not caller.output_to_operand_aliasing
+            for caller in callers
+        )
+    )

@@ -1,0 +1,190 @@
+"""Finds which instruction of one computation became which of another.
+
+Comparing each instruction's whole history would mark all that follows an edit as new. So sure
+pairs are found first, and each pair offers its operands and its users as candidates for more.
+Candidates are told apart by a ladder of clues, and a weak clue is heard only when no stronger one
+has anything left to say.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from hlo import ops
+from hlo.analysis.diffing.fingerprints import Fingerprints
+from hlo.ir import HloComputation, HloInstruction
+
+Matches = dict[HloInstruction, HloInstruction]
+_Clue = Callable[[HloInstruction], Hashable]
+_Neighbours = tuple[HloInstruction, Sequence[HloInstruction], Sequence[HloInstruction]]
+"""An instruction, its operands and its users."""
+_Candidates = tuple[Sequence[HloInstruction], Sequence[HloInstruction]]
+
+
+def match(old: HloComputation, new: HloComputation, prints: Fingerprints) -> Matches:
+    """From instructions of `old` to their counterparts in `new`, one to one."""
+    if prints.key[old] == prints.key[new]:
+        return dict(zip(prints.order[old], prints.order[new]))
+    return _Matcher(old, new, prints).run()
+
+
+class _Matcher:
+    def __init__(self, old: HloComputation, new: HloComputation, prints: Fingerprints) -> None:
+        self._old, self._new, self._prints = old, new, prints
+        self._matches: Matches = {}
+        self._pair: dict[HloInstruction, int] = {}
+        """A number that the two instructions of a pair share."""
+        both = old.instructions + new.instructions
+        label = {i: hash((self._label(i),)) for i in both}  # Sums of small numbers would clash.
+        neighbours = self._neighbours(both)
+        near = _widened(label, neighbours)
+        far = _widened(_widened(near, neighbours), neighbours)
+        shapes = [[parameter.shape for parameter in c.parameters] for c in (old, new)]
+        self._numbered = numbered = shapes[0] == shapes[1] and old not in prints.fused
+        """Whether parameters go by their numbers. A new one in between would shift those."""
+        history = prints.histories(old, numbered=numbered) | prints.histories(
+            new, numbered=numbered
+        )
+        self._label_of: _Clue = label.__getitem__
+        self._strong: list[_Clue] = [
+            far.__getitem__,
+            lambda i: (history[i], near[i]),
+            near.__getitem__,
+            lambda i: (label[i], self._inputs(i)),
+            self._label_of,
+        ]
+        self._clues: list[_Clue] = [
+            *self._strong,
+            lambda i: (_kind_and_shape(i), frozenset(self._inputs(i))),
+            _kind_and_shape,
+            lambda i: (i.opcode, self._inputs(i)),
+            lambda i: i.opcode,
+            self._place,
+        ]
+        self._waiting: list[deque[_Candidates]] = [deque() for _ in self._clues]
+        self._undecided: list[_Candidates] = []
+
+    def run(self) -> Matches:
+        old, new = self._old, self._new
+        if self._numbered:
+            for a, b in zip(old.parameters, new.parameters):
+                self._join(a, b)
+        self._waiting[0].append(([old.root], [new.root]))
+        everything = old.instructions, new.instructions
+        # Only a strong clue may pair instructions that have no pair of neighbours in common.
+        for rung, clue in enumerate(self._strong):
+            self._join_unique(self._single(everything), clue)
+            self._settle(rung + 1)
+        self._settle(len(self._clues))
+        # What is left is alike in every clue, so order decides. Each guess may settle others.
+        for clue in (self._label_of, _kind_and_shape):
+            for candidates in self._undecided:
+                self._guess(candidates, clue)
+        self._guess(everything, self._label_of)
+        return self._matches
+
+    def _settle(self, rungs: int) -> None:
+        """Works through the waiting candidates, always with the strongest clue that has any."""
+        waiting, rung = self._waiting, 0
+        while rung < rungs:
+            if not waiting[rung]:
+                rung += 1
+                continue
+            candidates = self._single(waiting[rung].popleft())
+            if all(candidates):
+                self._join_unique(candidates, self._clues[rung])
+                (waiting[rung + 1] if rung + 1 < len(waiting) else self._undecided).append(
+                    candidates
+                )
+                if waiting[0]:
+                    rung = 0
+
+    def _join_unique(self, candidates: _Candidates, clue: _Clue) -> None:
+        for olds, news in list(_alike(candidates, clue)):
+            if len(olds) == len(news) == 1:
+                self._join(olds[0], news[0])
+
+    def _guess(self, candidates: _Candidates, clue: _Clue) -> None:
+        for group in list(_alike(self._single(candidates), clue)):
+            olds, news = ((i for i in side if i not in self._pair) for side in group)
+            for a, b in zip(olds, news):
+                self._join(a, b)
+                self._settle(len(self._clues))
+
+    def _join(self, old: HloInstruction, new: HloInstruction) -> None:
+        pair, offer = self._pair, self._waiting[0].append
+        pair[old] = pair[new] = len(self._matches)
+        self._matches[old] = new
+        operands = self._prints.operands[old], self._prints.operands[new]
+        if len(operands[0]) == len(operands[1]) and not isinstance(old, ops.Fusion):
+            for a, b in zip(*operands):
+                if a not in pair and b not in pair:
+                    offer(([a], [b]))
+        else:
+            offer(([*dict.fromkeys(operands[0])], [*dict.fromkeys(operands[1])]))
+        users = self._single((old.users, new.users))
+        if all(users):
+            offer(users)
+
+    def _single(self, candidates: _Candidates) -> _Candidates:
+        """Those that are in no pair yet."""
+        pair, (olds, news) = self._pair, candidates
+        return [i for i in olds if i not in pair], [i for i in news if i not in pair]
+
+    # Clues.
+
+    def _label(self, instruction: HloInstruction) -> int:
+        """When a tuple gains a member, an index in it no longer means what it did."""
+        label = self._prints.label[instruction]
+        if isinstance(instruction, ops.GetTupleElement):
+            return hash((label, len(instruction.operand.shape.elements)))
+        return label
+
+    def _neighbours(self, instructions: Sequence[HloInstruction]) -> list[_Neighbours]:
+        """Without tuples and shared constants, through which one edit would touch everything."""
+        tuples = {i for i in instructions if isinstance(i, ops.Tuple)}
+        operands = self._prints.operands
+        return [
+            (i, operands[i], [user for user in i.users if user not in tuples])
+            for i in instructions
+            if operands[i] and i not in tuples
+        ]
+
+    def _inputs(self, instruction: HloInstruction) -> tuple[int | None, ...]:
+        return tuple(map(self._pair.get, self._prints.operands[instruction]))
+
+    def _place(self, instruction: HloInstruction) -> Hashable:
+        """Equal for ops of any kind that make the same shape out of the same values."""
+        inputs = self._inputs(instruction)
+        return (instruction.shape.text, inputs) if inputs and None not in inputs else instruction
+
+
+def _widened(
+    hashes: dict[HloInstruction, int], neighbours: list[_Neighbours]
+) -> dict[HloInstruction, int]:
+    """Hashes that reach one step further, both ways. Users have no order, so theirs are summed."""
+    of = hashes.__getitem__
+    return hashes | {
+        i: hash((of(i), sum(map(of, users)), *map(of, operands)))
+        for i, operands, users in neighbours
+    }
+
+
+def _kind_and_shape(instruction: HloInstruction) -> Hashable:
+    return instruction.opcode, instruction.shape.text
+
+
+def _alike(candidates: _Candidates, clue: _Clue) -> Iterator[_Candidates]:
+    """The candidates in groups that the clue cannot tell apart."""
+    olds, news = candidates
+    if len(olds) == len(news) == 1:
+        if clue(olds[0]) == clue(news[0]):
+            yield candidates
+        return
+    groups: dict[Hashable, tuple[list[HloInstruction], list[HloInstruction]]]
+    groups = defaultdict(lambda: ([], []))
+    for side, instructions in enumerate(candidates):
+        for instruction in instructions:
+            groups[clue(instruction)][side].append(instruction)
+    yield from filter(all, groups.values())

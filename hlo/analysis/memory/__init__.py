@@ -1,0 +1,1 @@
+"""Peak memory, and the buffers that fill it."""

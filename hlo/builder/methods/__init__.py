@@ -1,0 +1,1 @@
+"""The builder's methods, one class for each group of ops. `Builder` inherits them all."""

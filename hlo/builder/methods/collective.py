@@ -1,0 +1,200 @@
+"""The builder's methods for ops in which devices exchange data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import attrs
+
+from hlo import ops
+from hlo.builder.arguments import Ints, as_int, as_ints, as_list, expected
+from hlo.builder.core import Operand
+from hlo.builder.functions import Function, scalars_of, trace
+from hlo.builder.methods.elementwise import ElementwiseMethods
+from hlo.diagnostics import Diagnostic, HloError, quoted
+from hlo.ir import HloComputation, HloInstruction
+from hlo.types import ListedReplicaGroups, ReplicaGroups, Shape
+
+Groups: TypeAlias = ReplicaGroups | Iterable[Ints]
+
+
+class CollectiveMethods(ElementwiseMethods):
+    """`replica_groups` are lists of ids, such as `[[0, 1], [2, 3]]`. None at all means everyone.
+
+    `inputs` is one array or a list of them. Reductions add, unless `to_apply` says otherwise.
+    """
+
+    def all_reduce(
+        self,
+        inputs: Operand,
+        to_apply: Function | None = None,
+        *,
+        replica_groups: Groups = (),
+        channel_id: int | None = None,
+        use_global_device_ids: bool = False,
+        name: str = "",
+    ) -> ops.AllReduce:
+        """Gives each device the inputs of its whole group, combined."""
+        arrays = self._operands(inputs)
+        return self._emit(
+            name,
+            ops.AllReduce,
+            arrays,
+            self._combiner(to_apply, arrays),
+            use_global_device_ids=bool(use_global_device_ids),
+            **_among(replica_groups, channel_id),
+        )
+
+    def all_gather(
+        self,
+        inputs: Operand,
+        dimension: int,
+        *,
+        replica_groups: Groups = (),
+        group_size: int | None = None,
+        channel_id: int | None = None,
+        use_global_device_ids: bool = False,
+        name: str = "",
+    ) -> ops.AllGather:
+        """Gives each device the inputs of its whole group, joined along one dimension.
+
+        `group_size` is the number of devices in a group, if `replica_groups` does not show it.
+        """
+        arrays, axis = self._operands(inputs), as_int(dimension)
+        among = _among(replica_groups, channel_id)
+        count = _group_size(among["replica_groups"], group_size)
+        return self._emit(
+            name,
+            ops.AllGather,
+            arrays,
+            axis,
+            shape=_resized(arrays, axis, count, 1),
+            use_global_device_ids=bool(use_global_device_ids),
+            **among,
+        )
+
+    def reduce_scatter(
+        self,
+        inputs: Operand,
+        dimension: int,
+        to_apply: Function | None = None,
+        *,
+        replica_groups: Groups = (),
+        group_size: int | None = None,
+        channel_id: int | None = None,
+        use_global_device_ids: bool = False,
+        name: str = "",
+    ) -> ops.ReduceScatter:
+        """An all-reduce of which each device keeps its own part. See `all_gather` for sizes."""
+        arrays, axis = self._operands(inputs), as_int(dimension)
+        among = _among(replica_groups, channel_id)
+        count = _group_size(among["replica_groups"], group_size)
+        return self._emit(
+            name,
+            ops.ReduceScatter,
+            arrays,
+            axis,
+            self._combiner(to_apply, arrays),
+            shape=_resized(arrays, axis, 1, count),
+            use_global_device_ids=bool(use_global_device_ids),
+            **among,
+        )
+
+    def all_to_all(
+        self,
+        inputs: Operand,
+        dimension: int | None = None,
+        *,
+        replica_groups: Groups = (),
+        channel_id: int | None = None,
+        name: str = "",
+    ) -> ops.AllToAll:
+        """Sends device i the i-th part of one array along `dimension`, or else the i-th input."""
+        axis = None if dimension is None else as_int(dimension)
+        among = _among(replica_groups, channel_id)
+        return self._emit(name, ops.AllToAll, self._operands(inputs), axis, **among)
+
+    def collective_broadcast(
+        self,
+        inputs: Operand,
+        *,
+        replica_groups: Groups = (),
+        channel_id: int | None = None,
+        name: str = "",
+    ) -> ops.CollectiveBroadcast:
+        """Gives each device the inputs of the first one in its group."""
+        among = _among(replica_groups, channel_id)
+        return self._emit(name, ops.CollectiveBroadcast, self._operands(inputs), **among)
+
+    def collective_permute(
+        self,
+        inputs: Operand,
+        source_target_pairs: Iterable[Ints],
+        *,
+        channel_id: int | None = None,
+        name: str = "",
+    ) -> ops.CollectivePermute:
+        """Each source sends its inputs to its target. A device that is no target gets zeros."""
+        pairs = tuple(map(_source_and_target, as_list(source_target_pairs, "pairs")))
+        channel = None if channel_id is None else as_int(channel_id)
+        arrays = self._operands(inputs)
+        return self._emit(name, ops.CollectivePermute, arrays, pairs, channel_id=channel)
+
+    def replica_id(self, *, name: str = "") -> ops.ReplicaId:
+        """The number of the replica that runs it."""
+        return self._emit(name, ops.ReplicaId)
+
+    def partition_id(self, *, name: str = "") -> ops.PartitionId:
+        """The number of the partition that runs it."""
+        return self._emit(name, ops.PartitionId)
+
+    def _combiner(
+        self, function: Function | None, inputs: tuple[HloInstruction, ...]
+    ) -> HloComputation:
+        if not inputs:
+            raise HloError("a collective needs at least one input")
+        function = self.add if function is None else function
+        return trace(self.computation, function, "reducer", scalars_of(inputs[:1]) * 2)
+
+
+def _among(groups: Groups, channel_id: int | None) -> dict[str, Any]:
+    """The fields that say who takes part."""
+    if not isinstance(groups, ReplicaGroups):
+        rows = as_list(groups, "replica groups")
+        groups = ListedReplicaGroups([as_ints(as_list(row, "device ids")) for row in rows])
+    channel = None if channel_id is None else as_int(channel_id)
+    return {"replica_groups": groups, "channel_id": channel}
+
+
+def _source_and_target(pair: Ints) -> tuple[int, int]:
+    if len(ids := as_ints(pair)) != 2:
+        raise expected("a pair of a source and a target", pair)
+    return ids[0], ids[1]
+
+
+def _group_size(replica_groups: ReplicaGroups, given: int | None) -> int:
+    groups = replica_groups.groups
+    if given is None and not groups:
+        message = "the result's shape depends on the number of devices in a group"
+        raise HloError(Diagnostic(message, help="give `replica_groups=` or `group_size=`"))
+    size = len(groups[0]) if given is None else as_int(given)
+    if size < 1:
+        raise expected("at least one device in a group", size)
+    return size
+
+
+def _resized(arrays: tuple[HloInstruction, ...], dimension: int, times: int, parts: int) -> Shape:
+    """The result of a gather or a scatter, which XLA takes from the text and does not infer."""
+    shapes = []
+    for array in arrays:
+        sizes = list(array.shape.dimensions)
+        if 0 <= dimension < len(sizes) and sizes[dimension] != Shape.UNBOUNDED:
+            if sizes[dimension] % parts:
+                raise HloError(
+                    f"dimension {dimension} of {quoted(array.shape.text_without_layout)} "
+                    f"does not split into {parts} equal parts"
+                )
+            sizes[dimension] = sizes[dimension] * times // parts
+        shapes.append(attrs.evolve(array.shape, dimensions=sizes))
+    return shapes[0] if len(shapes) == 1 else Shape.tuple_of(shapes)

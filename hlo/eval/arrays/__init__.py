@@ -1,0 +1,1 @@
+"""What the kernels need of arrays, and numpy lacks."""

@@ -1,0 +1,96 @@
+"""What a run has besides values: which device it is, its queues, its random state, its limits."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from hlo.diagnostics import counted
+from hlo.eval.devices.network import Network
+from hlo.eval.errors import EvaluationError, failure
+from hlo.eval.values import Value
+from hlo.ir import HloInstruction
+
+Progress = Callable[[float, int], object]
+"""Hears what share of the entry's instructions has run, and how many loop iterations."""
+
+_ITERATIONS_PER_REPORT = 16
+
+
+@attrs.frozen
+class Grid:
+    """All devices of a run. Device `replica * partitions + partition` has those two ids."""
+
+    replicas: int = 1
+    partitions: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.replicas * self.partitions
+
+
+@attrs.define(eq=False, slots=False, kw_only=True, on_setattr=attrs.setters.NO_OP)
+class Device:
+    """The state of one device during one run."""
+
+    number: int = 0
+    grid: Grid = Grid()
+    network: Network = attrs.field(factory=Network)
+    seed: int = 0
+    max_steps: int | None = None
+    infeed: Iterator[Value] | None = None
+    outfeed: Callable[[Value], object] | None = None
+    progress: Progress | None = None
+    iterations: int = 0
+    share_done: float = 0.0
+    rng_state: int = 0x7012395  # Where XLA's own counter starts.
+
+    @property
+    def replica(self) -> int:
+        return self.number // self.grid.partitions
+
+    @property
+    def partition(self) -> int:
+        return self.number % self.grid.partitions
+
+    @cached_property
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed % 2**64, self.number])
+
+    def count_iteration(self, loop: HloInstruction) -> None:
+        self.iterations += 1
+        if self.max_steps is not None and self.iterations > self.max_steps:
+            problem = f"is still running after {counted(self.max_steps, 'loop iteration')} in all"
+            raise failure(loop, problem, "if it does end, raise max_steps (--max-steps)")
+        if self.progress and self.iterations % _ITERATIONS_PER_REPORT == 0:
+            self.progress(self.share_done, self.iterations)
+        if self.network.is_broken:
+            self.network.leave()
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Makes this the current device, on which arithmetic is as silent as it is in XLA."""
+        previous = _CURRENT.set(self)
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except RecursionError:
+            raise EvaluationError("computations call each other too deeply to run") from None
+        finally:
+            _CURRENT.reset(previous)
+
+
+_CURRENT: ContextVar[Device] = ContextVar("device")
+current_device = _CURRENT.get
+
+
+def report_progress(share_done: float) -> None:
+    device = current_device()
+    device.share_done = share_done
+    if device.progress:
+        device.progress(share_done, device.iterations)

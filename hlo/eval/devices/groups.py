@@ -1,0 +1,85 @@
+"""Which devices the ids in a collective stand for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from hlo import ops
+from hlo.diagnostics import counted
+from hlo.eval.devices.device import Grid
+from hlo.eval.errors import failure
+from hlo.ir import HloInstruction
+from hlo.ops import Collective, GroupCollective
+from hlo.ops.collective_permute import CollectivePermuteBase
+from hlo.types import CollectiveMode
+
+_PAIRS_OF_TRANSFER = "_xla_send_recv_source_target_pairs"
+_ADVICE = "run it with hlo.evaluate_spmd, and one list of arguments for each device"
+
+
+def check_devices(inst: HloInstruction, grid: Grid) -> None:
+    """Refuses an instruction that names a device which the run lacks, or leaves one out."""
+    if isinstance(inst, GroupCollective):
+        members = sorted(device for group in device_groups(inst, grid) for device in group)
+        if members != list(range(grid.size)) and not isinstance(inst, ops.CollectiveBroadcast):
+            raise failure(inst, f"must have each of the {grid.size} devices in exactly one group")
+    elif isinstance(inst, CollectivePermuteBase | ops.Send | ops.Recv):
+        device_pairs(inst, grid)
+    module = inst.module
+    if module and grid.size == 1 and isinstance(inst, Collective | ops.PartitionId | ops.ReplicaId):
+        declared = module.replica_count * module.num_partitions
+        if declared > 1:
+            raise failure(inst, f"is part of a module for {declared} devices", _ADVICE)
+
+
+def device_groups(inst: GroupCollective, grid: Grid) -> list[list[int]]:
+    return _resolve(inst, inst.replica_groups.groups or None, grid)
+
+
+def device_pairs(inst: CollectivePermuteBase | ops.Send | ops.Recv, grid: Grid) -> list[list[int]]:
+    """Each source with its target."""
+    if isinstance(inst, CollectivePermuteBase):
+        return _resolve(inst, inst.source_target_pairs, grid)
+    attributes = inst.frontend_attributes
+    written = attributes.get(_PAIRS_OF_TRANSFER) if attributes else None
+    if written is None:
+        return [[device, device] for device in range(grid.size)]
+    pairs = re.findall(r"\{\s*(\d+)\s*,\s*(\d+)\s*\}", written)
+    return _resolve(inst, [(int(source), int(target)) for source, target in pairs], grid)
+
+
+def _mode(inst: Collective | ops.Send | ops.Recv) -> CollectiveMode:
+    if inst.channel_id is None or (not inst.channel_id and not isinstance(inst, Collective)):
+        return CollectiveMode.CROSS_REPLICA
+    match getattr(inst, "use_global_device_ids", None):
+        case None:
+            return CollectiveMode.CROSS_PARTITION
+        case True:
+            return CollectiveMode.FLATTENED_ID
+    return CollectiveMode.CROSS_REPLICA_AND_PARTITION
+
+
+def _resolve(
+    inst: Collective | ops.Send | ops.Recv, groups: Sequence[Sequence[int]] | None, grid: Grid
+) -> list[list[int]]:
+    """Turns groups of ids into groups of devices. None is the one group of all ids."""
+    mode, width = _mode(inst), grid.partitions
+    noun, count = {
+        CollectiveMode.CROSS_PARTITION: ("partition", grid.partitions),
+        CollectiveMode.FLATTENED_ID: ("device", grid.size),
+    }.get(mode, ("replica", grid.replicas))
+    groups = [range(count)] if groups is None else groups
+    if missing := [member for group in groups for member in group if not 0 <= member < count]:
+        problem = f"names {noun} {max(missing)}, but the run has {counted(count, noun)}"
+        raise failure(inst, problem, _ADVICE)
+    match mode:
+        case CollectiveMode.CROSS_REPLICA:
+            return [[r * width + p for r in group] for group in groups for p in range(width)]
+        case CollectiveMode.CROSS_PARTITION:
+            return [
+                [r * width + p for p in group] for group in groups for r in range(grid.replicas)
+            ]
+        case CollectiveMode.CROSS_REPLICA_AND_PARTITION:
+            return [[r * width + p for r in group for p in range(width)] for group in groups]
+    return list(map(list, groups))

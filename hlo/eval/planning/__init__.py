@@ -1,0 +1,1 @@
+"""From a computation to a Python function that calls its kernels."""

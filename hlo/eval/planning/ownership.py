@@ -1,0 +1,73 @@
+"""Finds the steps that may write over an operand, because nothing will look at it again."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from hlo.eval.planning.steps import Slot, Step, Steps
+from hlo.eval.values import leaves
+
+_MOST_SOURCES = 256  # Along a chain of views the sets would grow, and take quadratic time.
+
+
+class Ownership:
+    """A slot *owns* its memory if a kernel made that for it alone. Any other may be a view."""
+
+    def __init__(self, program: Steps) -> None:
+        self._program = program
+        self._owners = {step.output for step in program.steps if step.kernel.is_fresh}
+        parameters = leaves(tuple(program.parameters))
+        self._sources: dict[Slot, set[Slot]] = {s: {s} for s in (*self._owners, *parameters)}
+        """For each slot, the owners and parameters whose memory it may share."""
+        self._last_use: dict[Slot, Step | None] = {}
+        untracked: set[Slot] = set()
+        for step in program.steps:
+            shared = self._shared(step.reads)
+            self._last_use.update(dict.fromkeys(shared, step))
+            if not step.kernel.is_fresh:
+                if len(shared) > _MOST_SOURCES:
+                    untracked |= shared
+                    shared = set()
+                self._sources.update(dict.fromkeys(leaves(step.output), shared))
+        self._returned = Counter(
+            source for slot in leaves(program.result) for source in self._sources.get(slot, ())
+        )
+        self._last_use.update(dict.fromkeys((*self._returned, *untracked)))
+        self._owners -= untracked
+
+    def is_returned_alone(self, slot: Slot) -> bool:
+        """Whether the caller gets this result as the only way to its memory."""
+        return slot in self._owners and self._returned[slot] == 1
+
+    def claim_loop_state(self) -> list[Slot]:
+        """The parts of a loop's state to update in place, once the loop has its own copy of them.
+
+        Each iteration hands on memory of its own in that place, so the next one owns it too.
+        """
+        steps = self._program.steps
+        updated = {s.reads[0] for s in steps if s.kernel.in_place and self._may_take(s, s.reads[0])}
+        pairs = zip(leaves(self._program.parameters[0]), leaves(self._program.result))
+        claimed = [old for old, new in pairs if old in updated and self.is_returned_alone(new)]
+        self._owners.update(claimed)
+        return claimed
+
+    def mark_overwrites(self) -> None:
+        for step in self._program.steps:
+            if step.kernel.in_place or step.kernel.takes_out:
+                candidates = step.reads if step.kernel.takes_out else step.reads[:1]
+                usable = (s for s in candidates if s in self._owners and self._may_take(step, s))
+                step.overwrites = next(usable, None)
+
+    def _may_take(self, step: Step, slot: Slot) -> bool:
+        if self._last_use.get(slot) is not step or not slot.sizes:
+            return False
+        if (slot.element_type, slot.sizes) != (step.output.element_type, step.output.sizes):
+            return False
+        others = (
+            [s for s in step.reads if s is not slot] if step.kernel.takes_out else step.reads[1:]
+        )
+        return slot not in self._shared(others)
+
+    def _shared(self, slots: Iterable[Slot]) -> set[Slot]:
+        return {source for slot in slots for source in self._sources.get(slot, ())}

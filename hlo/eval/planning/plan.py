@@ -1,0 +1,113 @@
+"""A module made ready to run, and kept for as long as the module stays as it was."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+
+from hlo import ops
+from hlo.diagnostics import HloError, quoted
+from hlo.eval.devices.device import Device
+from hlo.eval.devices.groups import check_devices
+from hlo.eval.errors import blamed, failure
+from hlo.eval.planning.codegen import running_instruction
+from hlo.eval.planning.planner import Compiler
+from hlo.eval.registry import OP_KERNELS, TARGET_KERNELS, Function
+from hlo.eval.values import Value
+from hlo.ir import HloInstruction, HloModule
+from hlo.ir.declare import Schema
+from hlo.ir.ordering import post_order
+from hlo.ops import Collective, Transfer
+from hlo.verifier import verify
+
+_OUTWARD = (Collective, Transfer, ops.Infeed, ops.Outfeed, ops.PartitionId, ops.ReplicaId)
+
+
+class Plan:
+    """Making one refuses a module that cannot run."""
+
+    def __init__(self, module: HloModule, *, takes_shortcuts: bool = True) -> None:
+        self.outward = checked_module(module)
+        with Device().running():
+            self._run = Compiler(takes_shortcuts=takes_shortcuts).entry(module.entry)
+
+    @staticmethod
+    def of(module: HloModule) -> Plan:
+        # No hook reports an assignment to a field, so the only safe test is to read them all.
+        # The plan lives on the module because it refers to it: a weak table would never let go.
+        state = _state(module)
+        planned_state, plan = vars(module).get("_plan", (None, None))
+        if plan is None or state != planned_state:
+            plan = Plan(module)
+            vars(module)["_plan"] = (state if _is_frozen(state) else None), plan
+        assert isinstance(plan, Plan)
+        return plan
+
+    def run(self, device: Device, arguments: Sequence[Value]) -> Value:
+        with device.running():
+            return call_with_blame(self._run, arguments)
+
+
+def call_with_blame(
+    function: Function, arguments: Sequence[Value], caller: HloInstruction | None = None
+) -> Value:
+    try:
+        return function(*arguments)
+    except HloError:
+        raise
+    except Exception as error:
+        guilty = running_instruction(error) or caller
+        if guilty and (replacement := blamed(error, guilty)) is not error:
+            raise replacement from None
+        raise
+
+
+def checked_module(module: HloModule) -> list[HloInstruction]:
+    """Refuses an ill-typed module. Gives the instructions that look beyond their own device."""
+    require_module(module)
+    verify(module)
+    reached = post_order([module.entry], attrgetter("callees"))
+    return [inst for c in reached for inst in c.instructions if isinstance(inst, _OUTWARD)]
+
+
+def require_module(module: object) -> None:
+    if not isinstance(module, HloModule):
+        found = quoted(type(module).__name__)
+        raise HloError(f"expected a module, as hlo.parse and hlo.load give, but found a {found}")
+
+
+def check_surroundings(outward: Sequence[HloInstruction], device: Device) -> None:
+    """Refuses a run that lacks the devices or the queues that its instructions need."""
+    for inst in outward:
+        check_devices(inst, device.grid)
+        with_host = not isinstance(inst, Transfer) or inst.is_host_transfer
+        if with_host and isinstance(inst, ops.Infeed | ops.Recv) and device.infeed is None:
+            raise failure(inst, "reads from the host", "give hlo.evaluate the values, as infeed=")
+        if with_host and isinstance(inst, ops.Outfeed | ops.Send) and device.outfeed is None:
+            raise failure(inst, "writes to the host", "give hlo.evaluate a function, as outfeed=")
+
+
+def _state(module: HloModule) -> list[object]:
+    """All that a plan depends on. Values are frozen, so most of them compare by identity."""
+    state: list[object] = [module.entry, *OP_KERNELS.items(), *TARGET_KERNELS.items()]
+    state += module.entry_computation_layout, module.replica_count, module.num_partitions
+    for computation in module.computations:
+        instructions = computation.instructions
+        state += instructions, computation.root
+        state += [_fields_getter(inst.schema)(inst) for inst in instructions]
+    return state
+
+
+@functools.cache
+def _fields_getter(schema: Schema) -> Callable[[HloInstruction], object]:
+    return attrgetter(*schema.operand_fields, *schema.other_fields)
+
+
+def _is_frozen(state: list[object]) -> bool:
+    """Someone may have put a list in a field, and could change that behind our back."""
+    try:
+        hash(tuple(state))
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,220 @@
+"""From the IR to XLA's text form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import attrs
+
+from hlo.ir import codecs
+from hlo.ir.async_ops import MAIN_THREAD, AsyncOp, AsyncStart
+from hlo.ir.codecs import Codec
+from hlo.ir.collector import collector_paused
+from hlo.ir.computation import HloComputation
+from hlo.ir.constant import Constant
+from hlo.ir.declare import OP_CLASSES, Attribute, Rank, Schema
+from hlo.ir.instruction import HloInstruction, UnknownAttribute
+from hlo.ir.module import HloModule, ModuleHeader
+from hlo.ir.parameter import Parameter
+from hlo.ir.printing.styles import Style, as_xla_reads, canonical, require_style
+from hlo.types.literal import ELIDED_TEXT
+from hlo.types.spelling import indexed, quote
+
+_LARGEST_SMALL_CONSTANT = 10
+
+# What each value of one field has printed as, by the value's id: a dump shares most of its values.
+_Memo = dict[int, str]
+_Plan = tuple[Callable[[Any], tuple[Any, ...]], list[tuple[Attribute, _Memo]]]
+
+
+class Printer:
+    """Prints once. Its memos hold only while the IR stays as it is."""
+
+    def __init__(self, style: Style, large_constants: bool, metadata: bool) -> None:
+        require_style(style)
+        self.style = style
+        self.large_constants = large_constants
+        self.metadata = metadata and style in ("source", "xla")
+        self.sigil = "" if style == "short" else "%"
+        self._plans: dict[Schema, _Plan] = {}
+        self._memos: dict[str, _Memo] = {}
+        self._literals: _Memo = {}
+
+    @collector_paused()
+    def module(self, module: HloModule) -> str:
+        if self.style == "canonical":
+            module = canonical(module)
+        elif self.style != "source":
+            module = as_xla_reads(module)
+        parts = [f"HloModule {module.name}{self._header_attributes(module)}"]
+        if module.stack_frames and self.metadata:
+            parts.append(str(module.stack_frames))
+        order = module.post_order() if self.style in ("xla", "short") else module.computations
+        parts += [self.computation(c) for c in order if not self._is_left_out(c)]
+        return "\n\n".join([*parts, ""])
+
+    def computation(self, computation: HloComputation) -> str:
+        root = computation.root
+        head = f"{'ENTRY ' if computation.is_entry else ''}{self.sigil}{computation.name}"
+        if self.style != "short":
+            parameters = [
+                f"{p.name}: {p.shape.text_without_layout}" for p in computation.parameters
+            ]
+            head += f" ({', '.join(parameters)}) -> {root.shape.text_without_layout}"
+        line = self.instruction
+        lines = [f"ROOT {line(i)}" if i is root else line(i) for i in self._order(computation)]
+        thread = computation.execution_thread
+        tail = f", execution_thread={quote(thread)}" if thread != MAIN_THREAD else ""
+        return "\n  ".join([f"{head} {{", *lines]) + f"\n}}{tail}"
+
+    def instruction(self, instruction: HloInstruction) -> str:
+        opcode, attributes = instruction.opcode, None
+        if operands := instruction.operands:
+            inside = self._operands(operands)
+        elif isinstance(instruction, Parameter):
+            inside = str(instruction.number)
+        else:
+            inside = self._literal(instruction) if isinstance(instruction, Constant) else ""
+        if isinstance(instruction, AsyncOp):
+            opcode, attributes = self._sugared(instruction)
+        if attributes is None:
+            attributes = self._attributes(instruction)
+        name, shape = instruction.name, instruction.shape.text
+        return f"{self.sigil}{name} = {shape} {opcode}({inside}){attributes}"
+
+    def _order(self, computation: HloComputation) -> Sequence[HloInstruction]:
+        if self.style in ("source", "canonical"):
+            return computation.instructions
+        is_fused = any(caller.opcode == "fusion" for caller in computation._callers)
+        is_scheduled = computation.parent and computation.parent.is_scheduled and not is_fused
+        return computation.instructions if is_scheduled else computation.post_order()
+
+    def _operands(self, operands: tuple[HloInstruction, ...]) -> str:
+        sigil = self.sigil
+        if len(operands) == 1:
+            return sigil + operands[0].name
+        names = [sigil + operand.name for operand in operands]
+        return indexed(names) if sigil and len(names) > 5 else ", ".join(names)
+
+    def _literal(self, constant: Constant) -> str:
+        literal = constant.literal
+        if id(literal) not in self._literals:
+            shape = literal.shape
+            is_shown = self.large_constants or (
+                not literal.is_elided
+                and shape.is_array
+                and shape.element_count <= _LARGEST_SMALL_CONSTANT
+            )
+            self._literals[id(literal)] = str(literal) if is_shown else ELIDED_TEXT
+        return self._literals[id(literal)]
+
+    # Attributes.
+
+    def _attributes(self, instruction: HloInstruction) -> str:
+        if instruction.unknown_attributes:
+            return self._with_unknown(instruction, instruction.schema.attributes)
+        get, plan = self._plans.get(instruction.schema) or self._plan(instruction.schema)
+        text = ""
+        for value, (attribute, memo) in zip(get(instruction), plan):
+            if value is not None:
+                written = memo.get(id(value))
+                if written is None:
+                    written = "".join(self._written(instruction, attribute).values())
+                    if not attribute.spelling.depends_on_operands:
+                        memo[id(value)] = written
+                text += written
+        return text
+
+    def _plan(self, schema: Schema) -> _Plan:
+        # The attributes that all ops have print alike in each, and so share their memos.
+        memos = [
+            (a, self._memos.setdefault(a.field, {}) if a.rank >= Rank.COMMON else {})
+            for a in schema.attributes
+        ]
+        self._plans[schema] = attrgetter(*(a.field for a in schema.attributes)), memos
+        return self._plans[schema]
+
+    def _written(self, owner: object, attribute: Attribute) -> dict[str, str]:
+        """For each key that the field prints, `, key=value`."""
+        value = getattr(owner, attribute.field)
+        written = {}
+        for key, part in attribute.spelling.write(value, owner) if value is not None else ():
+            codec = attribute.spelling.codecs[key]
+            if codec.as_xla and self.style != "source":
+                part = codec.as_xla(part)
+            if part is not None and (self.metadata or codec is not codecs.METADATA):
+                written[key] = f", {key}={self._value(codec, part)}"
+        return written
+
+    def _value(self, codec: Codec, value: Any) -> str:
+        if codec.refers:
+            return self._references(value)
+        if codec is codecs.SHARDING and not self.metadata:
+            value = value.without_metadata()
+        return codec.show(value)
+
+    def _references(self, value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"{{{', '.join(map(self._references, value))}}}"
+        return f"{self.sigil}{value.name}"
+
+    def _with_unknown(
+        self, owner: HloInstruction | ModuleHeader, attributes: Iterable[Attribute]
+    ) -> str:
+        written = {key: text for a in attributes for key, text in self._written(owner, a).items()}
+        return self._merged(written, owner.unknown_attributes)
+
+    def _merged(self, written: dict[str, str], unknown: Iterable[UnknownAttribute]) -> str:
+        """Puts each unknown attribute back after the key that it followed."""
+        keys, texts = list(written), dict(written)
+        for attribute in unknown:
+            key, value, follows = attribute.key, attribute.value, attribute.follows
+            texts[key] = f", {key}={value if isinstance(value, str) else self._references(value)}"
+            keys.insert(
+                keys.index(follows) + 1 if follows in keys else len(keys) * bool(follows), key
+            )
+        return "".join(texts[key] for key in keys)
+
+    def _header_attributes(self, module: HloModule) -> str:
+        header = ModuleHeader(**module._header_fields())
+        if self.style != "source" and header.entry_computation_layout is None:
+            header = attrs.evolve(header, entry_computation_layout=module.entry.program_shape)
+        return self._with_unknown(header, header.schema.attributes)
+
+    # Async sugar.
+
+    def _wrapped(self, start: HloInstruction | None) -> HloInstruction | None:
+        """The op to print in place of the computation of an `async-start`, if any."""
+        if not isinstance(start, AsyncStart) or self.style == "canonical":
+            return None
+        wrapped = start.wrapped_instruction
+        if wrapped is None or self.style == "xla":
+            return wrapped
+        # XLA prints even `copy-start` as sugar, and would read that back as another op.
+        is_wanted = start.sugar or self.style == "short"
+        return wrapped if is_wanted and f"{wrapped.opcode}-start" not in OP_CLASSES else None
+
+    def _is_left_out(self, computation: HloComputation) -> bool:
+        callers = computation._callers
+        return bool(callers) and all(map(self._wrapped, callers)) and not computation.is_entry
+
+    def _sugared(self, link: AsyncOp) -> tuple[str, str | None]:
+        """The opcode to print, and the attributes too if they are not just the op's own."""
+        start, step = link.start, link.opcode.removeprefix("async")
+        if start is None:
+            return (link.sugar or "async") + step, None
+        wrapped = self._wrapped(start)
+        if wrapped is None or (self.style == "source" and not link.sugar):
+            return link.opcode, None
+        if link is not start:
+            return wrapped.opcode + step, None
+        thread, aliasing, _, *common = start.schema.attributes
+        written = self._written(start, thread) | self._written(start, aliasing)
+        for attribute in wrapped.schema.attributes:
+            if attribute.rank < Rank.LAST and attribute.field != "control_predecessors":
+                written |= self._written(wrapped, attribute)
+        for attribute in common:
+            written |= self._written(start, attribute)
+        return wrapped.opcode + step, self._merged(written, wrapped.unknown_attributes)

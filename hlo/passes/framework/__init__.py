@@ -1,0 +1,1 @@
+"""What runs passes and rules, edits the graph for them, and checks them."""

@@ -1,0 +1,82 @@
+"""What an instruction does besides giving its value, which limits what a pass may do to it."""
+
+from __future__ import annotations
+
+from hlo.ir import HloComputation, HloInstruction, HloModule
+from hlo.ir.async_ops import AsyncOp, AsyncStart
+from hlo.ir.ordering import post_order
+from hlo.ops import Bitcast, Collective, CopyDone, CopyStart, Fusion
+from hlo.types import PrimitiveType
+
+# Other devices wait for a collective, and neither half of a pair may go without the other.
+_TIED_TO_OTHERS = (Collective, AsyncOp, CopyStart, CopyDone)
+_BUFFER = PrimitiveType.BUFFER
+
+
+class Effects:
+    """Tells which instructions must run, once each. It remembers what it learns of callees."""
+
+    def __init__(self) -> None:
+        self._in_computation: dict[HloComputation, bool] = {}
+
+    def __call__(self, instruction: HloInstruction) -> bool:
+        if _has_own_effect(instruction):
+            return True
+        return bool(instruction.schema.callee_fields) and any(
+            map(self._within, instruction.called_computations)
+        )
+
+    def _within(self, computation: HloComputation) -> bool:
+        known = self._in_computation
+        if computation not in known:
+            for callee in post_order([computation], lambda c: () if c in known else c.callees):
+                if callee not in known:
+                    known[callee] = False  # This ends the search if it calls itself.
+                    known[callee] = any(map(self, callee.instructions))
+        return known[computation]
+
+
+def _has_own_effect(instruction: HloInstruction) -> bool:
+    return (
+        instruction.has_side_effect
+        or isinstance(instruction, _TIED_TO_OTHERS)
+        or instruction.shape.element_type is _BUFFER
+        or bool(instruction.unknown_attributes)  # There is no telling what they ask for.
+    )
+
+
+def has_control_edges(instruction: HloInstruction) -> bool:
+    return bool(instruction.control_predecessors or instruction.control_successors)
+
+
+def is_async_body(computation: HloComputation) -> bool:
+    """Whether an `async-start` runs it. Such a body has to keep its one op."""
+    return any(isinstance(caller, AsyncStart) for caller in computation.callers)
+
+
+def is_kernel(computation: HloComputation) -> bool:
+    """Whether it is the body of a fusion."""
+    return any(isinstance(caller, Fusion) for caller in computation.callers)
+
+
+def is_opaque(computation: HloComputation) -> bool:
+    """Whether a backend expects to find it as it is: an async op, or a library's own kernel."""
+    return any(
+        isinstance(caller, AsyncStart)
+        or (isinstance(caller, Fusion) and str(caller.kind) == "kCustom")
+        for caller in computation.callers
+    )
+
+
+def open_computations(module: HloModule) -> list[HloComputation]:
+    """Those that a pass may rewrite, callees first."""
+    return [computation for computation in module.computations if not is_opaque(computation)]
+
+
+def has_assigned_layouts(module: HloModule) -> bool:
+    """Whether a backend has chosen the layouts. Until then only the entry's own mean anything."""
+    return module.is_scheduled or any(
+        isinstance(instruction, (Fusion, Bitcast))
+        for computation in module.computations
+        for instruction in computation.instructions
+    )

@@ -1,0 +1,227 @@
+"""Runs a pipeline of passes on a copy of a module, and keeps a record of it."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+import attrs
+
+from hlo.diagnostics import Diagnostic, HloError, HloWarning, quoted
+from hlo.ir import HloModule
+from hlo.ir.collector import collector_paused
+from hlo.passes.framework.check import Checker
+from hlo.passes.framework.driver import Driver
+from hlo.passes.framework.errors import PassError, failure, pass_error
+from hlo.passes.framework.pipeline import Loop, Pass, Passes, Step, leaves, resolve
+from hlo.passes.framework.record import Firing, PassRun, Record
+from hlo.passes.framework.rules import RuleSet
+from hlo.verifier import verify
+
+_USUAL_ROUNDS = 8
+"""Only after so many is it worth the time to look whether a loop goes in circles."""
+_MOST_ROUNDS = 100
+
+
+def optimize(
+    module: HloModule, passes: Passes = "default", *, fast_math: bool = False, check: bool = False
+) -> HloModule:
+    """A new module that gives the same results with less work. See `PassManager` for the rest."""
+    return PassManager(passes, fast_math=fast_math, check=check).run(module).module
+
+
+@attrs.frozen
+class PassManager:
+    """A pipeline, and how to run it."""
+
+    passes: Passes = "default"
+    fast_math: bool = attrs.field(default=False, kw_only=True)
+    """Whether to apply the rules that may change a value."""
+    check: bool = attrs.field(default=False, kw_only=True)
+    """Whether to verify and evaluate after each pass, and to raise if the results change."""
+    seed: int = attrs.field(default=0, kw_only=True)
+    snapshots: Literal["passes", "rules"] | None = attrs.field(default=None, kw_only=True)
+    """Whether the record keeps the module from before and after each pass, or each firing too."""
+    dump_to: str | os.PathLike[str] | None = attrs.field(default=None, kw_only=True)
+    """A folder that gets the input, and the module after each pass that changed it."""
+    after_pass: Callable[[PassRun, HloModule], object] | None = attrs.field(
+        default=None, kw_only=True
+    )
+    _steps: list[Step] = attrs.field(init=False, repr=False, eq=False)
+
+    @_steps.default
+    def _resolved(self) -> list[Step]:
+        if self.snapshots not in (None, "passes", "rules"):
+            raise HloError(f'snapshots are of "passes" or "rules", not {quoted(self.snapshots)}')
+        steps = resolve(self.passes)
+        for step in leaves(steps):
+            is_all_fast = isinstance(step, RuleSet) and {r.fast_math for r in step.rules} == {True}
+            if is_all_fast and not self.fast_math:
+                raise HloError(f"{quoted(step.name)} may change values, and so needs fast math")
+        return steps
+
+    def run(self, module: HloModule) -> Record:
+        """Runs the passes on a copy. The module must verify, and is left as it is."""
+        if not isinstance(module, HloModule):
+            raise HloError(f"expected a module, found {quoted(type(module).__name__)}")
+        # The copies that a check makes are garbage with cycles. A pass alone makes little.
+        with contextlib.nullcontext() if self.check else collector_paused():
+            verify(module)
+            run = _Run(self, module)
+            for step in self._steps:
+                run.step(step)
+        return Record(run.module, tuple(run.runs))
+
+
+class _Run:
+    def __init__(self, manager: PassManager, module: HloModule) -> None:
+        self.manager, self.runs = manager, list[PassRun]()
+        self.module = module.clone()
+        self.checker = (
+            Checker(module, fast_math=manager.fast_math, seed=manager.seed)
+            if manager.check
+            else None
+        )
+        self.snapshot = module.clone() if manager.snapshots or manager.check else None
+        """The module as the last pass left it."""
+        self._dump("input")
+
+    def step(self, step: Step) -> bool:
+        return self._loop(step) if isinstance(step, Loop) else self._pass(step)
+
+    def _loop(self, loop: Loop) -> bool:
+        """Stops once every pass in turn has found nothing to do."""
+        changed, idle = False, 0
+        round_began_at: dict[int, int] = {}
+        for number in range(_MOST_ROUNDS if loop.times is None else loop.times):
+            if number >= _USUAL_ROUNDS and loop.times is None:
+                state = hash(self.module.to_text("canonical"))
+                if state in round_began_at:
+                    raise _circle(self.runs[round_began_at[state] :])
+                round_began_at[state] = len(self.runs)
+            for step in loop.steps:
+                idle = 0 if self.step(step) else idle + 1
+                changed |= not idle
+                if idle == len(loop.steps):
+                    return changed
+        if loop.times is None and loop.steps:
+            names = ", ".join(quoted(step.name) for step in leaves(loop.steps))
+            message = f"stopped repeating {names}, which still found work after {number + 1} rounds"
+            warnings.warn(HloWarning(Diagnostic(message, severity="warning")), stacklevel=4)
+        return changed
+
+    def _pass(self, step: Pass | RuleSet) -> bool:
+        manager, before = self.manager, self.snapshot
+        start = time.perf_counter()
+        changed, firings = self._apply(step)
+        seconds = time.perf_counter() - start
+        if changed and before is not None:
+            self.snapshot = self._copy_after(step)
+        run = PassRun(
+            name=step.name,
+            description=step.description,
+            changed=changed,
+            seconds=seconds,
+            firings=tuple(firings),
+            before=before if manager.snapshots else None,
+            after=self.snapshot if manager.snapshots else None,
+        )
+        self.runs.append(run)
+        if changed:
+            self._dump(step.name)
+        if manager.after_pass:
+            manager.after_pass(run, self.module)
+        if changed and self.checker and before and (fault := self.checker.fault(self.module)):
+            raise self._blame(step, before, firings, fault, self.checker)
+        return changed
+
+    def _apply(self, step: Pass | RuleSet) -> tuple[bool, list[Firing]]:
+        module, manager = self.module, self.manager
+        try:
+            if isinstance(step, RuleSet):
+                keeps = manager.snapshots == "rules"
+                firings = Driver(step, module, fast_math=manager.fast_math, snapshots=keeps).run()
+                return bool(firings), firings
+            if step.is_trusted:
+                return bool(step.function(module)), []
+            text = module.to_text()
+            if isinstance(result := step.function(module), HloModule) and result is not module:
+                self.module = result.clone()
+            return self.module.to_text() != text, []
+        except Exception as error:
+            if isinstance(error, PassError | MemoryError):
+                raise
+            raise failure(error, step.name) from error
+
+    def _copy_after(self, step: Pass | RuleSet) -> HloModule:
+        try:
+            return self.module.clone()
+        except HloError as error:  # The pass has left a cycle, or a foreign operand.
+            raise failure(error, step.name) from error
+
+    def _blame(
+        self,
+        step: Pass | RuleSet,
+        before: HloModule,
+        firings: list[Firing],
+        fault: Diagnostic,
+        checker: Checker,
+    ) -> PassError:
+        """Finds the guilty firing by bisection: a replay can be cut short after any of them."""
+        if not isinstance(step, RuleSet):
+            return pass_error(fault.message, step.name, notes=fault.notes)
+
+        def replay(fuel: int) -> tuple[Diagnostic | None, list[Firing]]:
+            module = before.clone()
+            fired = Driver(step, module, fast_math=self.manager.fast_math, fuel=fuel).run()
+            return checker.fault(module), fired
+
+        counts = range(1, len(firings) + 1)
+        first_fault, fired = replay(
+            bisect.bisect(counts, False, key=lambda n: bool(replay(n)[0])) + 1
+        )
+        if first_fault is None:  # The rules keep state, and did otherwise this time.
+            return pass_error(fault.message, step.name, notes=fault.notes)
+        rule, name = fired[-1].rule, fired[-1].instruction
+        span = before[name].span if name in before else None
+        return pass_error(
+            first_fault.message, step.name, rule, name, span=span, notes=first_fault.notes
+        )
+
+    def _dump(self, label: str) -> None:
+        if (folder := self.manager.dump_to) is None:
+            return
+        name = f"{_file_safe(self.module.name)}.{len(self.runs):04}.{_file_safe(label)}.hlo"
+        path = Path(folder, name)
+        draft = path.with_name(f".{name}.{os.getpid()}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(self.module.to_text().encode(errors="surrogateescape"))
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise HloError(f"cannot write to {quoted(folder)}: {error.strerror}") from None
+
+
+def _file_safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:80]
+
+
+def _circle(runs: Sequence[PassRun]) -> PassError:
+    active = [run for run in runs if run.changed]
+    culprits = {
+        f"{quoted(firing.rule)} in {quoted(run.name)}" if firing else quoted(run.name): None
+        for run in active
+        for firing in run.firings or [None]
+    }
+    problem = f"the pipeline goes in circles: {' and '.join(culprits)} undo each other"
+    return pass_error(problem, active[0].name)

@@ -1,0 +1,1 @@
+"""The pass `schedule`, and the model of memory that it works with."""

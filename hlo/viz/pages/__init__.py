@@ -1,0 +1,1 @@
+"""The two offline pages: the viewer, and the stepper through passes."""

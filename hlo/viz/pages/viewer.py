@@ -1,0 +1,144 @@
+"""The page for exploring a module."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+
+from hlo.analysis import CostModel
+from hlo.diagnostics import HloError
+from hlo.ir import HloComputation, HloInstruction, HloModule
+from hlo.ir.ordering import post_order
+from hlo.types import SourceLocation
+from hlo.viz import regions
+from hlo.viz.cards import callee_roles, clipped, title_of
+from hlo.viz.colors import COLORS, Color, Coloring, coloring
+from hlo.viz.pages import document
+from hlo.viz.pages.sheets import Json, Sheets, Table
+from hlo.viz.pages.sources import Sources
+from hlo.viz.pictures import DEFAULT_DEPTH, Subject, require_drawable, require_subject
+from hlo.viz.scene import compose
+
+_BOXES_PER_PART = 80
+_LONGEST_DETAIL = 400
+
+
+def to_html(
+    subject: Subject,
+    *,
+    color: Color = "family",
+    depth: int = DEFAULT_DEPTH,
+    sources: Iterable[str | os.PathLike[str]] = (),
+) -> str:
+    """One offline page that holds the subject's whole module, and opens on the subject.
+
+    It quotes the lines that made each instruction, from the `.py` files in the `sources` folders.
+    It needs the `viz` extra.
+    """
+    require_subject(subject)
+    coloring(color, [])
+    scope = _scope_of(subject)
+    module = scope.parent
+    computations = module.computations if module else post_order([scope], attrgetter("callees"))
+    page = _Page(computations, Sources(sources))
+    start = {"computation": page.computation_keys[scope], "color": color}
+    if isinstance(subject, HloInstruction):
+        scene = compose(regions.neighbourhood(subject, depth), unfolded=[subject])
+        require_drawable(scene)
+        sheet = page.sheets.add(scene, page.keys.__getitem__)
+        start |= {"instruction": page.keys[subject], "sheet": sheet}
+    name = module.name if module else scope.name
+    data = {"name": name, "start": start, **page.to_json()}
+    return document.assemble("viewer", name, data, ("model", "details", "search"))
+
+
+def _scope_of(subject: Subject) -> HloComputation:
+    if isinstance(subject, HloModule):
+        return subject.entry
+    if isinstance(subject, HloComputation):
+        return subject
+    if subject.parent is None:
+        raise HloError(f"cannot make a page of {subject.describe()}: it is in no computation")
+    return subject.parent
+
+
+class _Page:
+    """Gathers the page's data. Instructions and computations go by their positions."""
+
+    def __init__(self, computations: Sequence[HloComputation], sources: Sources) -> None:
+        self.computation_keys = {c: key for key, c in enumerate(computations)}
+        self.instructions = [i for c in computations for i in c.instructions]
+        self.keys = {i: key for key, i in enumerate(self.instructions)}
+        self.sources = sources
+        self.costs = CostModel()
+        self.sheets = Sheets()
+        self.frames: Table[SourceLocation] = Table()
+        self.stacks: Table[tuple[int, ...]] = Table()
+        self.op_names: Table[str] = Table()
+
+    def to_json(self) -> Json:
+        computations = [self._computation(c) for c in self.computation_keys]
+        instructions = self._instructions()
+        return {
+            "computations": computations,
+            "instructions": instructions,
+            "colorings": {
+                color: self._coloring(coloring(color, self.instructions, self.costs))
+                for color in COLORS
+            },
+            "opNames": self.op_names.values(),
+            "stacks": self.stacks.values(),
+            "frames": [self._frame(location) for location in self.frames.values()],
+            "drawing": self.sheets.to_json(),
+        }
+
+    def _computation(self, computation: HloComputation) -> Json:
+        parts = regions.split(computation.instructions, _BOXES_PER_PART)
+        scenes = [compose(part, stubs=regions.border(part)) for part in parts]
+        return {
+            "name": computation.name,
+            "isEntry": computation.is_entry,
+            "size": len(computation.instructions),
+            "sheets": [self.sheets.add(scene, self.keys.__getitem__) for scene in scenes],
+        }
+
+    def _instructions(self) -> Json:
+        """Column by column, which spares the page a key for every value."""
+        printer, every, keys = document.line_printer(), self.instructions, self.keys
+        costs = [self.costs.of(i) for i in every]
+        return {
+            "name": [i.name for i in every],
+            "title": [title_of(i) for i in every],
+            "text": [document.line_of(i, printer) for i in every],
+            "operands": [[keys[operand] for operand in i.operands] for i in every],
+            "predecessors": [[keys[other] for other in i.control_predecessors] for i in every],
+            "callees": [
+                [(role, self.computation_keys[c]) for role, c in callee_roles(i)] for i in every
+            ],
+            "opName": [self._op_name(i) for i in every],
+            "stack": [
+                self.stacks.number(tuple(map(self.frames.number, i.call_stack))) for i in every
+            ],
+            "flops": [cost.flops for cost in costs],
+            "transcendentals": [cost.transcendentals for cost in costs],
+            "bytes": [cost.bytes_accessed for cost in costs],
+            "uncounted": [self.costs.uncounted.get(i, "") for i in every],
+        }
+
+    def _op_name(self, instruction: HloInstruction) -> int:
+        metadata = instruction.metadata
+        name = (metadata.op_name or metadata.op_type) if metadata else ""
+        return self.op_names.number(clipped(name, _LONGEST_DETAIL))
+
+    def _coloring(self, colors: Coloring) -> Json:
+        numbers = {label: number for number, label in enumerate(colors.legend)}
+        classes = [numbers[colors.label_of(i)] for i in self.instructions]
+        return {"legend": list(colors.legend.items()), "classes": classes}
+
+    def _frame(self, location: SourceLocation) -> Json:
+        code = self.sources.line(location) or ""
+        return {
+            "place": clipped(str(location), _LONGEST_DETAIL),
+            "code": clipped(code, _LONGEST_DETAIL),
+        }
