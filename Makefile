@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs refresh-docs
+.PHONY: demo test lint bench docs refresh
 
 demo: .venv/.installed
 	$(BIN)/hlo fmt examples/mlp_train.hlo --style short
@@ -21,9 +21,10 @@ bench: .venv/.installed-dev
 docs: .venv/.installed-dev
 	$(BIN)/mkdocs build --strict
 
-# The op reference, and the programs, outputs and pictures that the course shows.
-refresh-docs: .venv/.installed-dev
+# All that is generated: the op reference, what the course shows, and the list of public names.
+refresh: .venv/.installed-dev
 	$(BIN)/python -m docs.tools.refresh
+	$(BIN)/python -m tests.surface
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

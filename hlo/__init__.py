@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from hlo import ops, types
-from hlo.diagnostics import Diagnostic, HloError, HloWarning, ParseError, VerifyError
+from hlo.diagnostics import Diagnostic, HloError, HloWarning, ParseError, Span, VerifyError
 from hlo.ir import (
     HloComputation,
     HloInstruction,
@@ -79,6 +79,7 @@ __all__ = [
     "PrimitiveType",
     "Shape",
     "Sharding",
+    "Span",
     "VerifyError",
     "Window",
     "cast",

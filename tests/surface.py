@@ -1,12 +1,14 @@
-"""Lists all that outside programs may rely on: names, signatures, flags and JSON keys.
+"""Lists all that outside programs may rely on: names, signatures, defaults, flags and JSON keys.
 
-python -m tests.surface > tests/surface.txt
+`make refresh` writes the list to surface.txt, unless something has gone from it.
 """
 
 import enum
 import importlib
 import inspect
 import json
+import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,9 +20,15 @@ import hlo
 from hlo.cli import main
 
 PACKAGES = "types ir ir.codecs ops verifier builder eval passes analysis viz jax"
+PINNED = Path(__file__).with_name("surface.txt")
 DUMP = Path(__file__).parent.parent / "examples/mlp_train.hlo"
 COLLECTIVE = """ENTRY e { x = f32[2] parameter(0) y = f32[2] collective-broadcast(x)
 z = f32[2]{0:T(8)} custom-call(y), custom_call_target="a" }"""
+ODDITIES = """no { s = f32[] parameter(0) ROOT n = pred[] constant(false) }
+same { ROOT s = f32[] parameter(0) }
+ENTRY e { x = f32[] constant(-1)
+w = f32[] while(x), condition=no, body=same ROOT y = f32[] log(w) }"""
+UNKNOWABLE = "ENTRY e { x = f32[?] parameter(0) y = f32[16] constant({...}) }"
 
 
 def public_objects():
@@ -39,19 +47,37 @@ def parameters(function, hidden=()):
     except ValueError:
         return ""
     bare = [
-        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else Ellipsis)
+        p.replace(annotation=p.empty)
         for p in signature.parameters.values()
         if p.name != "self" and not (p.name in hidden and p.kind is p.KEYWORD_ONLY)
     ]
-    return str(inspect.Signature(bare)).replace("=Ellipsis", "=...")
+    return str(inspect.Signature([p for p in bare if not p.name.startswith("_")]))
+
+
+def own_bases(cls, exported):
+    """The class and its private bases, short of those that a public base has too."""
+    shared = {b for base in cls.__mro__[1:] if base in exported for b in base.__mro__}
+    return [b for b in cls.__mro__ if b.__module__.startswith("hlo") and b not in shared]
+
+
+def assigned_in_init(cls):
+    init = vars(cls).get("__init__")
+    is_written = inspect.isfunction(init) and init.__code__.co_filename.endswith(".py")
+    return (
+        re.findall(r"^ +self\.(\w+)(?::[^=]+)? = ", inspect.getsource(init), re.M)
+        if is_written
+        else []
+    )
 
 
 def members(cls, exported):
     """What a class has beyond its public bases."""
     inherited = {name for base in cls.__mro__[1:] if base in exported for name in dir(base)}
-    ours = [base for base in cls.__mro__ if base.__module__.startswith("hlo")]
-    names = {name for base in ours for name in vars(base)}
-    names |= {field.name for field in attrs.fields(cls)} if attrs.has(cls) else set()
+    names = {
+        name
+        for base in own_bases(cls, exported)
+        for name in (*vars(base), *inspect.get_annotations(base), *assigned_in_init(base))
+    }
     for name in sorted(name for name in names - inherited if not name.startswith("_")):
         member = getattr(cls, name, None)
         yield name + (parameters(member) if callable(member) else "")
@@ -78,7 +104,9 @@ def command_lines():
     for name in main.list_commands(context):
         for parameter in main.get_command(context, name).params:
             choices = getattr(parameter.type, "choices", ())
-            yield " ".join(["hlo", name, *parameter.opts, *parameter.secondary_opts, *choices])
+            for word in (*parameter.opts, *parameter.secondary_opts):
+                yield f"hlo {name} {word}"
+            yield from (f"hlo {name} {parameter.opts[-1]} {choice}" for choice in choices)
 
 
 def key_paths(value, path=""):
@@ -96,7 +124,16 @@ def json_lines():
         other, broken = Path(folder, "other.hlo"), Path(folder, "broken.hlo")
         other.write_text(COLLECTIVE)
         broken.write_text(COLLECTIVE.replace("y = f32[2]", "y = f32[3]"))
+        odd, unknowable = Path(folder, "odd.hlo"), Path(folder, "unknowable.hlo")
+        odd.write_text(ODDITIES)
+        unknowable.write_text(UNKNOWABLE)
         for name, *arguments in [
+            ["list", DUMP],
+            ["stats", odd],
+            ["run", odd, "--find-nan"],
+            ["memory", unknowable],
+            ["diff", unknowable, unknowable],
+            ["explain", "(f32[2])"],
             ["verify", broken],
             ["stats", DUMP],
             ["stats", other, "--seconds", "1"],
@@ -118,4 +155,11 @@ def surface():
 
 
 if __name__ == "__main__":
-    print("\n".join(surface()))
+    now = surface()
+    if gone := sorted(set(PINNED.read_text().splitlines()) - set(now)):
+        sys.exit(
+            "\n".join(
+                ["Programs may rely on these. If each still works, take its line out:", *gone]
+            )
+        )
+    PINNED.write_text("\n".join([*now, ""]))

@@ -10,7 +10,7 @@ EXAMPLES = {
     "clamp": "b.clamp(0, [-5, 3, 12], 9)",
     "compare": 'b.compare([1.0, 2.0, float("nan")], [2.0, 2.0, 2.0], "GE")',
     "concatenate": f"b.concatenate([{_MATRIX}, [[7], [8]]], 1)",
-    "conditional": "b.conditional(True, [5, 7], [lambda x: -x, lambda y: y * 2])",
+    "conditional": "b.conditional(b.constant(True), [5, 7], [lambda x: -x, lambda y: y * 2])",
     "constant": 'b.constant([1, 2, 3], "u8")',
     "convert": 'b.convert([1.9, -1.9, 1000.0], "s8")',
     "convolution": 'b.convolution([[[1.0, 2.0, 4.0, 8.0]]], [[[-1.0, 1.0]]], "bf0_oi0->bf0")',

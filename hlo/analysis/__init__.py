@@ -3,7 +3,7 @@
 from hlo.analysis.costing.collectives import Traffic
 from hlo.analysis.costing.loops import trip_count
 from hlo.analysis.costing.model import Cost, CostModel
-from hlo.analysis.costing.statistics import Group, Stats, stats
+from hlo.analysis.costing.statistics import CostGroup, Stats, stats
 from hlo.analysis.diffing.changes import FieldChange
 from hlo.analysis.diffing.comparison import Change, Diff, diff
 from hlo.analysis.explaining.pasted import explain
@@ -17,11 +17,11 @@ __all__ = [
     "Buffer",
     "Change",
     "Cost",
+    "CostGroup",
     "CostModel",
     "Diff",
     "Explanation",
     "FieldChange",
-    "Group",
     "MemoryEstimate",
     "MemoryUse",
     "Progress",

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from operator import attrgetter
 
 from hlo import ops
 from hlo.analysis.search import surroundings
-from hlo.diagnostics import HloError, quoted
+from hlo.diagnostics import HloError, expected
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.async_ops import MAIN_THREAD
+from hlo.ir.computation import reachable
 from hlo.ir.ordering import post_order
 
 _ENDS = (
@@ -34,7 +34,7 @@ def extract(part: HloInstruction | HloComputation, *, depth: int | None = 0) -> 
         entry.execution_thread = MAIN_THREAD
         return _module_like(part.parent, part.name, entry)
     if not isinstance(part, HloInstruction):
-        raise HloError(f"expected an instruction or a computation, found {quoted(repr(part))}")
+        raise expected("an instruction or a computation", part)
     if part.parent is None:
         raise HloError(f"{part.describe()} is in no computation")
     kept = _with_partners(surroundings([part], operands=depth))
@@ -92,7 +92,7 @@ def parameter_for(value: HloInstruction, number: int) -> ops.Parameter:
 def _cloner(callees: Iterable[HloComputation]) -> Callable[[HloComputation], HloComputation]:
     """Copies the computations and all that they call, and gives the way to each copy."""
     copies: dict[HloComputation, HloComputation] = {}
-    for computation in post_order(callees, attrgetter("callees")):
+    for computation in reachable(callees):
         copies[computation] = computation.clone(copies.__getitem__)
     return copies.__getitem__
 

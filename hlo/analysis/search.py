@@ -6,11 +6,13 @@ import re
 from collections.abc import Callable, Iterable
 
 from hlo import ops
-from hlo.analysis.arguments import require_module, wrong_kind
 from hlo.analysis.provenance import op_name, per_call_stack
-from hlo.diagnostics import HloError
+from hlo.diagnostics import HloError, expected
 from hlo.ir import HloComputation, HloInstruction, HloModule
+from hlo.ir.async_ops import opcode_as_written
+from hlo.ir.module import require_module
 from hlo.types import PrimitiveType, Shape
+from hlo.types.fields import as_int
 
 _Test = Callable[[HloInstruction], object]
 
@@ -34,6 +36,10 @@ def find(
     part of the op_name, and `source` is `file.py` or `file.py:12`, anywhere in the call stack.
     """
     require_module(module)
+    for pattern in (opcode, name, scope, source):
+        if not isinstance(pattern, str | None):
+            raise expected("a string to look for", pattern)
+    min_bytes, max_bytes = (n if n is None else as_int(n) for n in (min_bytes, max_bytes))
     tests: list[_Test] = []
     if opcode is not None:
         tests.append(_has_opcode(opcode))
@@ -65,7 +71,7 @@ def surroundings(
     They come computation by computation, in stored order.
     """
     if not isinstance(instructions, Iterable):
-        raise wrong_kind("a list of instructions", instructions)
+        raise expected("a list of instructions", instructions)
     start = list(instructions)
     reached = _reach(start, lambda i: i.operands, operands) | _reach(
         start, lambda i: i.users, users
@@ -100,12 +106,7 @@ def _has_opcode(pattern: str) -> _Test:
     """An op that was written with async sugar also goes by the opcode that the text shows."""
     matches = re.compile(_wildcards(pattern)).fullmatch
 
-    def test(instruction: HloInstruction) -> object:
-        sugar = getattr(instruction, "sugar", None)
-        opcode = instruction.opcode
-        return matches(opcode) or (sugar and matches(sugar + opcode.removeprefix("async")))
-
-    return test
+    return lambda i: matches(i.opcode) or matches(opcode_as_written(i))
 
 
 def _per_shape(test: Callable[[Shape], bool]) -> _Test:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 
-from hlo.diagnostics import HloError, quoted
+from hlo.diagnostics import expected
 from hlo.types import PrimitiveType, Shape
+from hlo.types.fields import as_int
+from hlo.types.primitive import BY_DTYPE_NAME
 from hlo.types.spelling import TextEnum
 
 Choice = TypeVar("Choice", bound=TextEnum)
@@ -27,20 +28,6 @@ class HasShape(Protocol):
 Ints: TypeAlias = Iterable[SupportsIndex] | SupportsIndex
 TypeLike: TypeAlias = PrimitiveType | str | np.dtype[Any] | type
 ShapeLike: TypeAlias = Shape | str | HasShape | tuple[TypeLike, Ints] | Sequence["ShapeLike"]
-
-# Numpy's short codes stay out: its `f8` is 8 bytes wide, and its `u8` is not XLA's.
-_BY_NUMPY_NAME = {member.dtype.name: member for member in PrimitiveType if member.is_array}
-
-
-def expected(what: str, found: object) -> HloError:
-    return HloError(f"expected {what}, found {quoted(repr(found))}")
-
-
-def as_int(value: Any) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise expected("an integer", value) from None
 
 
 def as_ints(values: Any) -> tuple[int, ...]:
@@ -75,10 +62,11 @@ def as_choice(kind: type[Choice], value: Choice | str) -> Choice:
 
 
 def as_element_type(value: object) -> PrimitiveType:
-    if value is None:  # To numpy, None means float64.
+    if value is None:
         raise expected("an element type", value)
     if isinstance(value, str):
-        value = _BY_NUMPY_NAME.get(value) or PrimitiveType.from_name(value)
+        # Numpy's short codes stay out: its `f8` is 8 bytes wide, and its `u8` is not XLA's.
+        value = BY_DTYPE_NAME.get(value) or PrimitiveType.from_name(value)
     dtype: Any = value
     found = value if isinstance(value, PrimitiveType) else PrimitiveType.from_dtype(dtype)
     if not found.is_array:

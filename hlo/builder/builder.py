@@ -5,16 +5,7 @@ from __future__ import annotations
 from typing import Self
 
 from hlo import ops
-from hlo.builder.arguments import (
-    Ints,
-    ShapeLike,
-    TypeLike,
-    as_element_type,
-    as_int,
-    as_shape,
-    as_text,
-    expected,
-)
+from hlo.builder.arguments import Ints, ShapeLike, TypeLike, as_element_type, as_shape, as_text
 from hlo.builder.callees import copy_foreign
 from hlo.builder.core import BuilderCore, Operand, Value, is_detour
 from hlo.builder.drafts import Op, checked
@@ -26,14 +17,17 @@ from hlo.builder.methods.elementwise import ElementwiseMethods
 from hlo.builder.methods.indexing import IndexingMethods
 from hlo.builder.methods.linalg import LinalgMethods
 from hlo.builder.methods.movement import MovementMethods
+from hlo.builder.methods.products import ProductMethods
 from hlo.builder.methods.reduction import ReductionMethods
-from hlo.diagnostics import Diagnostic, HloError, quoted
+from hlo.diagnostics import Diagnostic, HloError, expected, quoted
 from hlo.ir import HloComputation, HloInstruction, HloModule
+from hlo.types.fields import as_int
 
 
 class Builder(
     MovementMethods,
     IndexingMethods,
+    ProductMethods,
     LinalgMethods,
     ReductionMethods,
     ControlMethods,

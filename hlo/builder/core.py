@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
+from functools import reduce
 from types import MappingProxyType
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from hlo.builder.literals import as_literal, literal_beside
 from hlo.diagnostics import Diagnostic, HloError, counted, quoted
 from hlo.ir import HloComputation, HloInstruction
 from hlo.ir.ordering import post_order
+from hlo.ops.rules.element_kinds import wider
 from hlo.types import Literal, Shape
 
 Value: TypeAlias = Literal | HasShape | np.generic | complex | Sequence["Value"]
@@ -64,7 +66,13 @@ class BuilderCore:
         if isinstance(value, HloInstruction):
             self._require_member(value)
             return value
-        if isinstance(value, tuple) or (isinstance(value, list) and _holds_instruction(value)):
+        if isinstance(value, bool):  # To take it for a constant would hide the mistake.
+            message = (
+                f"the operand {value} is a Python bool, as `==` and `!=` give for instructions"
+            )
+            help = f'use `compare(x, y, "EQ")`, or `np.{value}_` if you mean a constant'
+            raise HloError(Diagnostic(message, help=help))
+        if _is_bundle(value):
             return draft(ops.Tuple, self._operands(value, like.elements if like else ()))
         literal = literal_beside(value, like.element_type) if like else as_literal(value)
         return draft(ops.Constant, literal)
@@ -94,8 +102,9 @@ class BuilderCore:
         typed = [v for v in values if isinstance(v, HloInstruction)]
         typed = typed or [self._operand(v) for v in values if hasattr(v, "dtype")]
         like = typed[0].shape if typed else None
-        if like is None and all(isinstance(value, int | float | complex) for value in values):
-            like = as_literal(cast("Value", values)).shape  # So that 1 beside 0.5 is a float too.
+        if like is None and values and not any(map(_is_bundle, values)):
+            # So that 1 beside 0.5 is a float too.
+            like = Shape(reduce(wider, (as_literal(v).shape.element_type for v in values)))
         return [self._operand(value, like) for value in values]
 
     def _elementwise(self, *values: Operand, shape: Shape | None = None) -> list[HloInstruction]:
@@ -146,6 +155,11 @@ class BuilderCore:
         else:
             help = "an operand comes from the same computation, and so from the same builder"
         raise HloError(Diagnostic(message, help=help))
+
+
+def _is_bundle(value: object) -> bool:
+    """Whether it stands for a tuple. A list of numbers is an array."""
+    return isinstance(value, tuple) or (isinstance(value, list) and _holds_instruction(value))
 
 
 def _holds_instruction(value: object) -> bool:

@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 
 from hlo.ir import HloInstruction, ShapeError
 from hlo.types import PrimitiveType, Shape
-from hlo.verifier import check_instruction
+from hlo.verifier import verify_instruction
 
 Op = TypeVar("Op", bound=HloInstruction)
 Fields = ParamSpec("Fields")
@@ -50,7 +50,7 @@ def draft_as(
 
 def checked(instruction: Op, *, mixed_precision: bool = False) -> Op:
     instruction.name = instruction.name or instruction.opcode
-    check_instruction(instruction, mixed_precision=mixed_precision)
+    verify_instruction(instruction, mixed_precision=mixed_precision)
     return instruction
 
 

@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from hlo import ops
-from hlo.builder.arguments import expected
 from hlo.builder.core import BuilderCore, Operand, detour
-from hlo.diagnostics import HloError, counted, quoted
+from hlo.diagnostics import HloError, counted, expected, quoted
 from hlo.ir import HloComputation, HloInstruction
 from hlo.types import Shape
 

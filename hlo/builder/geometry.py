@@ -8,8 +8,8 @@ from typing import TypeAlias
 import attrs
 import numpy as np
 
-from hlo.builder.arguments import Ints, as_int, as_ints, as_list, expected
-from hlo.diagnostics import HloError, counted
+from hlo.builder.arguments import Ints, as_ints, as_list
+from hlo.diagnostics import HloError, counted, expected
 from hlo.types import (
     PaddingConfig,
     PaddingDimension,
@@ -18,6 +18,7 @@ from hlo.types import (
     WindowDimension,
     ceil_ratio,
 )
+from hlo.types.fields import as_int
 
 PaddingLike: TypeAlias = PaddingConfig | Iterable[Sequence[int] | PaddingDimension]
 WindowPadding: TypeAlias = str | int | PaddingLike

@@ -5,13 +5,12 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
-from hlo.builder.arguments import expected
-from hlo.diagnostics import Diagnostic, HloError, HloWarning, quoted
+from hlo.diagnostics import Diagnostic, HloError, expected, quoted
 from hlo.types import Literal, PrimitiveType
-from hlo.types.numbers import Array
+from hlo.types.limits import float_info, integer_range
 
 _USUAL_TYPES = {
     "b": PrimitiveType.PRED,
@@ -52,12 +51,11 @@ def extreme(element_type: PrimitiveType, *, highest: bool) -> Literal:
     """The highest or the lowest value of a type, which is infinite if the type can say so."""
     value: Any = highest
     if element_type.is_integral:
-        limits = ml_dtypes.iinfo(element_type.dtype)
-        value = limits.max if highest else limits.min
+        value = integer_range(element_type)[highest]
     elif element_type is not PrimitiveType.PRED:
         value = np.inf if highest else -np.inf
         if not np.isinf(_unchecked_cast(np.asarray(value), element_type)):
-            finite = ml_dtypes.finfo(element_type.dtype)
+            finite = float_info(element_type)
             value = finite.max if highest else finite.min
     return as_literal(value, element_type)
 
@@ -74,7 +72,7 @@ def _kind(element_type: PrimitiveType) -> str:
     return "f" if element_type.is_floating else "c" if element_type.is_complex else "b"
 
 
-def _as_array(value: Any) -> Array:
+def _as_array(value: Any) -> NDArray[Any]:
     try:
         array = np.asarray(value)
         if isinstance(value, int) and array.dtype == object:  # It has more than 64 bits.
@@ -91,7 +89,7 @@ def _are_ints(value: object) -> bool:
     return all(map(_are_ints, value)) if isinstance(value, list | tuple) else isinstance(value, int)
 
 
-def _unchecked_cast(array: Array, element_type: PrimitiveType) -> Array:
+def _unchecked_cast(array: NDArray[Any], element_type: PrimitiveType) -> NDArray[Any]:
     # Numpy cannot cast between any two of the narrow types, so go through a wide one.
     if array.dtype.kind == "V":
         array = array.astype(np.float64)
@@ -100,15 +98,15 @@ def _unchecked_cast(array: Array, element_type: PrimitiveType) -> Array:
         return array.astype(element_type.dtype)
 
 
-def _cast(array: Array, element_type: PrimitiveType) -> Array:
+def _cast(array: NDArray[Any], element_type: PrimitiveType) -> NDArray[Any]:
     """Floats may round. Nothing may overflow, wrap, or lose a fraction or an imaginary part."""
     result = _unchecked_cast(array, element_type)
-    if element_type.is_floating or element_type.is_complex:
+    if element_type.is_inexact:
         before, after = (_unchecked_cast(a, PrimitiveType.C128) for a in (array, result))
         lost = (np.isinf(before) != np.isinf(after)) | (np.isnan(before) != np.isnan(after))
         if element_type.is_floating:
             # The narrowest floats have neither infinity nor NaN: they stop at their limit.
-            limits = ml_dtypes.finfo(element_type.dtype)
+            limits = float_info(element_type)
             rounds_to_limit = float(limits.max) * (1 + float(limits.eps) / 2)
             lost |= np.isfinite(before) & (np.abs(before) > rounds_to_limit) | (before.imag != 0)
     else:
@@ -116,11 +114,3 @@ def _cast(array: Array, element_type: PrimitiveType) -> Array:
     if lost.any():
         raise HloError(f"the element type {element_type} cannot hold {quoted(array[lost][0])}")
     return result
-
-
-def warn_of_python_bool(*conditions: object) -> None:
-    """As a condition, True or False is most often what `==` or `!=` gave for instructions."""
-    if any(isinstance(condition, bool) for condition in conditions):
-        message = "this condition is a Python bool, as `==` and `!=` give for instructions"
-        help = 'use `compare(x, y, "EQ")`, or `np.True_` if you mean a constant'
-        warnings.warn(HloWarning(Diagnostic(message, help=help, severity="warning")), stacklevel=3)

@@ -8,17 +8,14 @@ from typing import Any
 from hlo import ops
 from hlo.builder.core import BuilderCore
 from hlo.builder.drafts import draft
-from hlo.builder.literals import warn_of_python_bool
 from hlo.builder.subscripts import subscripted
 from hlo.diagnostics import Diagnostic, HloError, VerifyError, quoted
 from hlo.ir import HloInstruction
 from hlo.ir.declare import op_class
-from hlo.types import Direction, DotDimensionNumbers, Shape
+from hlo.ops.rules.extents import Extent, array_of, extents, sizes_agree
+from hlo.types import Direction, DotDimensionNumbers
 
-Size = tuple[int, bool]
-"""The size of a dimension, and whether it is dynamic."""
-
-_ONE: Size = (1, False)
+_ONE = Extent(1)
 _OPCODES = {
     "+": "add",
     "-": "subtract",
@@ -39,8 +36,6 @@ def unary(opcode: str, operand: Any) -> HloInstruction:
 
 
 def binary(symbol: str, lhs: Any, rhs: Any) -> HloInstruction:
-    if symbol in "&|^":
-        warn_of_python_bool(lhs, rhs)
     builder = _builder_of(lhs if isinstance(lhs, HloInstruction) else rhs)
     left, right = builder._alike(lhs, rhs)
     _require_arrays_of_one_type(symbol, left, right)
@@ -81,39 +76,34 @@ def _require_arrays_of_one_type(symbol: str, lhs: HloInstruction, rhs: HloInstru
         raise _mismatch(symbol, lhs, rhs, "their element types differ", help)
 
 
-def _sizes(shape: Shape) -> list[Size]:
-    return [(size, d in shape.dynamic_dimensions) for d, size in enumerate(shape.dimensions)]
-
-
-def _shape(like: HloInstruction, sizes: Sequence[Size]) -> Shape:
-    dynamic = [d for d, (_, is_dynamic) in enumerate(sizes) if is_dynamic]
-    return Shape(like.shape.element_type, [size for size, _ in sizes], dynamic_dimensions=dynamic)
-
-
 def _common_sizes(
     symbol: str, lhs: HloInstruction, rhs: HloInstruction, without_last: int = 0
-) -> list[Size]:
+) -> list[Extent]:
     """Lines dimensions up from the last. One that is missing, or has size 1, fits any other."""
     rank = max(lhs.shape.rank, rhs.shape.rank)
-    left, right = ([_ONE] * (rank - o.shape.rank) + _sizes(o.shape) for o in (lhs, rhs))
+    left, right = ([_ONE] * (rank - o.shape.rank) + extents(o.shape) for o in (lhs, rhs))
     common = []
     for a, b in list(zip(left, right))[: rank - without_last]:
-        if _ONE not in (a, b) and a[0] != b[0] and Shape.UNBOUNDED not in (a[0], b[0]):
+        if _ONE not in (a, b) and not sizes_agree(a.size, b.size):
             help = "dimensions line up from the last, as in numpy; `x[:, None]` adds one of size 1"
-            raise _mismatch(symbol, lhs, rhs, f"sizes {a[0]} and {b[0]} do not broadcast", help)
+            raise _mismatch(symbol, lhs, rhs, f"sizes {a.size} and {b.size} do not broadcast", help)
         common.append(b if a == _ONE else a if b == _ONE else max(a, b))
     return common
 
 
-def _stretched(operand: HloInstruction, sizes: Sequence[Size]) -> HloInstruction:
+def _stretched(operand: HloInstruction, sizes: Sequence[Extent]) -> HloInstruction:
     """HLO's broadcast only adds dimensions, so one of size 1 has to go before it can grow."""
-    own = dict(enumerate(_sizes(operand.shape), len(sizes) - operand.shape.rank))
+    own = dict(enumerate(extents(operand.shape), len(sizes) - operand.shape.rank))
     kept = {d: size for d, size in own.items() if size != _ONE or sizes[d] == _ONE}
     if len(kept) == len(sizes):
         return operand
     if len(kept) < len(own):
-        operand = draft(ops.Reshape, operand, shape=_shape(operand, list(kept.values())))
-    result = _shape(operand, [kept.get(d, size) for d, size in enumerate(sizes)])
+        operand = draft(
+            ops.Reshape, operand, shape=array_of(operand.shape.element_type, list(kept.values()))
+        )
+    result = array_of(
+        operand.shape.element_type, [kept.get(d, size) for d, size in enumerate(sizes)]
+    )
     return draft(ops.Broadcast, operand, tuple(kept), shape=result)
 
 
@@ -121,11 +111,11 @@ def _matmul(lhs: HloInstruction, rhs: HloInstruction) -> HloInstruction:
     """As `np.matmul`: the last two dimensions are matrices, and the others a batch."""
     if lhs.shape.is_scalar or rhs.shape.is_scalar:
         raise _mismatch("@", lhs, rhs, "a scalar is no matrix", "`*` multiplies by a scalar")
-    batch: list[Size] = []
+    batch: list[Extent] = []
     # Otherwise the dot's own order of dimensions is numpy's, and nothing need be repeated.
     if lhs.shape.rank > 1 and rhs.shape.rank > 2:
         batch = _common_sizes("@", lhs, rhs, without_last=2)
-        lhs, rhs = (_stretched(o, batch + _sizes(o.shape)[-2:]) for o in (lhs, rhs))
+        lhs, rhs = (_stretched(o, batch + extents(o.shape)[-2:]) for o in (lhs, rhs))
     numbers = DotDimensionNumbers(
         lhs_batch=tuple(range(len(batch))),
         rhs_batch=tuple(range(len(batch))),

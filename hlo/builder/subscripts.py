@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from hlo import ops
-from hlo.builder.arguments import as_int
 from hlo.builder.drafts import draft
 from hlo.diagnostics import Diagnostic, HloError, counted, quoted
 from hlo.ir import HloInstruction
 from hlo.types import Shape, SliceRange
+from hlo.types.fields import as_int
 
 
 def subscripted(operand: HloInstruction, key: object) -> HloInstruction:

@@ -16,7 +16,7 @@ import click
 import hlo
 from hlo.cli import commands
 from hlo.cli.streams import report
-from hlo.diagnostics import HloError, HloWarning
+from hlo.diagnostics import HloError, HloWarning, warning
 
 
 class _Commands(click.Group):
@@ -30,6 +30,14 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(command, rest, click.Context(command, ctx, name))
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -52,11 +60,23 @@ ERROR_STATUS = "hlo.error_status"
 """A command whose status 1 is an answer, as with grep, sets this key of `ctx.meta` to 2."""
 
 
+def _refuse_repeats(command: click.Command, args: list[str], context: click.Context) -> None:
+    """Click would keep the last value of a flag, and drop the others in silence."""
+    try:
+        _, _, given = command.make_parser(context).parse_args(list(args))
+    except click.UsageError:
+        return  # The command itself will say what is wrong.
+    for flag in given:
+        takes_one = isinstance(flag, click.Option) and not (flag.is_flag or flag.multiple)
+        if takes_one and (count := given.count(flag)) > 1:
+            raise click.UsageError(f"{flag.opts[-1]} is given {count} times", context)
+
+
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     if isinstance(message, HloWarning):
         report(message.diagnostic)
     else:
-        report(hlo.Diagnostic(str(message), severity="warning"))
+        report(warning(str(message)))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

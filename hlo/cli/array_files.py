@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 import sys
 import tokenize
@@ -11,15 +12,18 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import click
 import numpy as np
 
 from hlo.cli.streams import report, write_bytes
-from hlo.diagnostics import Diagnostic, HloError, counted, quoted
+from hlo.diagnostics import Diagnostic, HloError, counted, quoted, shortened, warning
 from hlo.eval.values import TOKEN, Array, DType, Value, leaves, map_shape
 from hlo.ir import HloInstruction
 from hlo.types import Shape
 
-_NUMBERED = re.compile(r"(?:arr_|arg_?)(\d{1,9})")
+_NUMBERED = re.compile(r"(?:arr_|arg_?|out)(\d{1,9})")
+_LAST_KEY = re.compile(r".*(?:\['|\.|__)(?P<key>[^\W_]\w*?)(?:'\]|__)?")
+_LONGEST_KEYS = 200
 _DAMAGED = (ValueError, EOFError, RuntimeError, SyntaxError, TypeError, OverflowError)
 
 
@@ -33,7 +37,7 @@ def read_arguments(files: Sequence[str], parameters: Sequence[HloInstruction]) -
         if twice := next((parameter for parameter in by_name if parameter in named), None):
             raise HloError(f"{quoted(file)} has a second array for {twice.describe()}")
         named |= by_name
-        others += [] if by_name else _in_order(arrays)
+        others += [] if by_name else _in_order(arrays, file)
     shapes = [leaf for p in parameters for leaf in leaves(map_shape(lambda s: s, p.shape))]
     wanted = [shape.text_without_layout for shape in shapes if shape.is_array]
     if (count := len(named) + len(others)) != len(wanted):
@@ -52,6 +56,9 @@ def read_arguments(files: Sequence[str], parameters: Sequence[HloInstruction]) -
 
 
 def check_output(shape: Shape, output: str) -> None:
+    is_stream = output == "-" or (os.path.exists(output) and not os.path.isfile(output))
+    if not is_stream and not output.endswith((".npy", ".npz")):
+        raise click.UsageError("the results are arrays: end the name of --output in .npz or .npy")
     count = len(list(shape.leaves()))
     if output.endswith(".npy") and count != 1:
         raise HloError(f"a .npy file holds one array, but the module gives {count}: write a .npz")
@@ -92,19 +99,34 @@ def _read(file: str) -> dict[str, Array]:
 def _by_name(
     arrays: dict[str, Array], parameters: Sequence[HloInstruction]
 ) -> dict[HloInstruction, Array]:
-    """Empty unless every key is a parameter's name, in full or without its number."""
+    """Empty unless each key names a parameter of its own."""
     takers = [parameter for parameter in parameters if parameter.shape.is_array]
-    full_names = [taker.name for taker in takers]
-    for names in (full_names, [re.sub(r"\.\d+$", "", name) for name in full_names]):
-        if len(set(names)) == len(names) and arrays.keys() <= set(names):
-            return {taker: arrays[name] for taker, name in zip(takers, names) if name in arrays}
-    return {}
+    owners = {key: [taker for taker in takers if taker.name == key] for key in arrays}
+    for taker in takers:
+        for key in _other_names(taker).intersection(arrays):
+            if not any(owner.name == key for owner in owners[key]):
+                owners[key].append(taker)
+    found = {those[0]: arrays[key] for key, those in owners.items() if len(those) == 1}
+    return found if len(found) == len(arrays) else {}
 
 
-def _in_order(arrays: dict[str, Array]) -> list[Array]:
+def _other_names(parameter: HloInstruction) -> set[str]:
+    """`x.1` goes by `x` too, and what JAX calls `p['w']` or `p__w__.1` goes by `w`."""
+    stem = re.sub(r"\.\d+$", "", parameter.name)
+    path = parameter.metadata.op_name if parameter.metadata else ""
+    last = _LAST_KEY.fullmatch(path) or _LAST_KEY.fullmatch(stem)
+    return {stem, path, last["key"] if last else ""} - {""}
+
+
+def _in_order(arrays: dict[str, Array], file: str) -> list[Array]:
     """By numbers as in `arg0`, or else as they were stored."""
     numbered = {int(m[1]): arrays[name] for name in arrays if (m := _NUMBERED.fullmatch(name))}
-    return [numbered[number] for number in sorted(numbered)] or list(arrays.values())
+    if len(numbered) == len(arrays):
+        return [numbered[number] for number in sorted(numbered)]
+    if len(arrays) > 1:
+        message = f"not every key of {quoted(file)} names a parameter, so they go in stored order"
+        report(warning(f"{message}: {shortened(', '.join(arrays), _LONGEST_KEYS)}"))
+    return list(arrays.values())
 
 
 def _is_foreign(dtype: DType) -> bool:
@@ -115,7 +137,7 @@ def _is_foreign(dtype: DType) -> bool:
 def _retyped(array: Array, dtype: DType) -> Array:
     if _is_foreign(dtype) and array.dtype.itemsize == dtype.itemsize:
         if array.dtype.kind == "u":
-            report(Diagnostic(f"reading {array.dtype} as the bits of {dtype}", severity="warning"))
+            report(warning(f"reading {array.dtype} as the bits of {dtype}"))
         if array.dtype.kind in "uV":
             return array.astype(array.dtype.newbyteorder("="), copy=False).view(dtype)
     return array

@@ -23,15 +23,28 @@ _FLAGS: dict[str, dict[str, Any]] = {
 _OPTIONS = "hlo.input_options"
 
 
-def input_options(command: Command) -> Command:
+def input_options(command: Command, most: int = 1) -> Command:
     """Adds the flags that say how to read. Every command that calls `read_module` has them."""
 
     def remember(context: click.Context, flag: click.Parameter, value: object) -> None:
-        context.meta.setdefault(_OPTIONS, {})[flag.name] = value
+        values = value if isinstance(value, tuple) else (value,)
+        if len(values) > most:
+            raise click.UsageError(f"{flag.opts[0]} is given {len(values)} times")
+        if values:
+            context.meta.setdefault(_OPTIONS, {})[flag.name] = values
 
     for flag, settings in reversed(_FLAGS.items()):
-        command = click.option(flag, expose_value=False, callback=remember, **settings)(command)
+        multiple = "metavar" in settings
+        option = click.option(
+            flag, expose_value=False, callback=remember, multiple=multiple, **settings
+        )
+        command = option(command)
     return command
+
+
+def paired_input_options(command: Command) -> Command:
+    """For a command that reads two modules, each of which may be chosen on its own."""
+    return input_options(command, most=2)
 
 
 def read_source(file: str) -> Source:
@@ -43,15 +56,19 @@ def read_source(file: str) -> Source:
     return files.read_source(file, strict=options.strict, partial=options.partial)
 
 
-def read_module(file: str) -> HloModule:
+def read_module(file: str, position: int = 0) -> HloModule:
     if file == "-":
-        return reader.read_module(read_source(file), reading_options(), converts=True)
-    return reader.load_module(file, reading_options())
+        return reader.read_module(read_source(file), reading_options(position), converts=True)
+    return reader.load_module(file, reading_options(position))
 
 
 def read_modules(file: str) -> list[HloModule]:
     return reader.read_modules(read_source(file), reading_options(), converts=True)
 
 
-def reading_options() -> reader.Options:
-    return reader.Options(**click.get_current_context().meta.get(_OPTIONS, {}))
+def reading_options(position: int = 0) -> reader.Options:
+    """Those of the command's first module, or of its second. A flag given once is for both."""
+    given = click.get_current_context().meta.get(_OPTIONS, {})
+    return reader.Options(
+        **{flag: values[position % len(values)] for flag, values in given.items()}
+    )

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 
 from hlo.analysis.provenance import file_and_line, op_name
-from hlo.cli.streams import write_text
-from hlo.diagnostics import printable
-from hlo.ir import HloInstruction
+from hlo.cli.streams import report, write_text
+from hlo.diagnostics import printable, warning
+from hlo.ir import HloInstruction, HloModule
 
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Write JSON, with exact numbers."
-)
+_USUAL_ROWS = 10
+
 trip_counts_option = click.option(
     "--trip-counts",
     is_flag=True,
@@ -24,11 +22,20 @@ trip_counts_option = click.option(
 top_option = click.option(
     "--top",
     type=click.IntRange(min=0),
-    default=10,
-    show_default=True,
     metavar="N",
-    help="List this many rows. 0 lists all.",
+    help=f"List this many rows, or with 0 all. By default a table has {_USUAL_ROWS}, and JSON all.",
 )
+
+
+def row_limit(top: int | None, as_json: bool) -> int | None:
+    """What `--top` comes to. None is all."""
+    return _USUAL_ROWS if top is None and not as_json else top or None
+
+
+def warn_without_metadata(module: HloModule) -> None:
+    if not any(instruction.metadata for instruction in module.instructions()):
+        help = 'JAX keeps it with `lowered.as_text("hlo", debug_info=True)`'
+        report(warning("the dump has no metadata, so no scope or source is known", help=help))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> list[str]:
@@ -38,10 +45,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -
     shown = [c for c in range(len(align)) if any(row[c] for row in cells[bool(header) :])]
     widths = {column: max(len(row[column]) for row in cells) for column in shown}
     return ["  ".join(f"{row[c]:{align[c]}{widths[c]}}" for c in shown).rstrip() for row in cells]
-
-
-def shortened(text: str, limit: int = 48) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def origin(instruction: HloInstruction) -> str:
@@ -58,10 +61,6 @@ def instruction_json(instruction: HloInstruction) -> dict[str, Any]:
         "op_name": op_name(instruction) or None,
         "source": file_and_line(instruction) or None,
     }
-
-
-def write_json(data: object, output: str | None) -> None:
-    write_text(json.dumps(data) + "\n", output)
 
 
 def write_sections(sections: Iterable[Sequence[str]], output: str | None) -> None:

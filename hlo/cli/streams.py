@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
+import importlib
+import json
 import os
-import shutil
 import sys
-import tempfile
 from pathlib import Path
 from typing import TextIO
 
 import click
 
 from hlo.diagnostics import Diagnostic, HloError, printable, quoted
+from hlo.text.saving import replace_file
 
+_COMPRESSORS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}
 _MOST_COLOURED = 200_000
 
 output_option = click.option(
@@ -36,6 +37,8 @@ def write_text(text: str, output: str | None = None) -> None:
 
 def write_hlo(text: str, output: str | None = None) -> None:
     """HLO text, which on a terminal is in colour unless there is too much to read there."""
+    if Path(output or "").suffix in (".pb", ".mlir"):
+        raise click.UsageError("this writes HLO text: `hlo convert` writes the other formats")
     is_terminal = output in (None, "-") and _takes_color(sys.stdout)
     if not is_terminal or len(text) > _MOST_COLOURED:
         return write_text(text, output)
@@ -49,7 +52,7 @@ def _takes_color(stream: TextIO) -> bool:
 
 
 def write_bytes(data: bytes, output: str | None = None) -> None:
-    """A file is replaced whole or not at all."""
+    """A file is replaced whole or not at all, and is compressed if its name says so."""
     try:
         if output is None or output == "-":
             sys.stdout.flush()
@@ -58,7 +61,7 @@ def write_bytes(data: bytes, output: str | None = None) -> None:
         elif os.path.exists(output) and not os.path.isfile(output):
             Path(output).write_bytes(data)  # A device or a pipe cannot be replaced.
         else:
-            _replace(Path(os.path.realpath(output)), data)
+            replace_file(Path(os.path.realpath(output)), _compressed(data, Path(output).suffix))
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -66,10 +69,16 @@ def write_bytes(data: bytes, output: str | None = None) -> None:
         raise HloError(f"cannot write {where}: {error.strerror}") from None
 
 
-def _replace(path: Path, data: bytes) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hlo-") as folder:
-        draft = Path(folder, "draft")
-        draft.write_bytes(data)
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(path, draft)
-        draft.replace(path)
+def _compressed(data: bytes, suffix: str) -> bytes:
+    if suffix not in _COMPRESSORS:
+        return data
+    return bytes(importlib.import_module(_COMPRESSORS[suffix]).compress(data))
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Write JSON, with exact numbers."
+)
+
+
+def write_json(data: object, output: str | None) -> None:
+    write_text(json.dumps(data, allow_nan=False) + "\n", output)

@@ -73,7 +73,7 @@ def _as_array(value: object, shape: Shape, complaint: Complaint) -> Array:
         if natural.dtype.kind in ("biufc" if element_type.is_complex else "biuf"):
             with np.errstate(all="ignore"):
                 array = natural.astype(element_type.dtype)
-            rounds = element_type.is_floating or element_type.is_complex
+            rounds = element_type.is_inexact
             if rounds or array.tolist() == natural.tolist():
                 return array
     except (TypeError, ValueError):

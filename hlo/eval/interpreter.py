@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from hlo import ops
-from hlo.eval.devices.device import Device
+from hlo.eval.devices.device import Device, Progress, report_progress
 from hlo.eval.extending import checked_result
 from hlo.eval.planning.plan import call_with_blame, check_surroundings, checked_module
 from hlo.eval.planning.planner import Compiler
@@ -33,6 +33,7 @@ class Interpreter:
         self.callback = callback
         self.callers: list[HloInstruction] = []
         """The calls, fusions, loops and branches that the run is inside of, outermost first."""
+        self._iteration_of: dict[HloInstruction, int] = {}
         self._kernels: dict[HloInstruction, Function] = {}
 
     def run(
@@ -42,10 +43,13 @@ class Interpreter:
         seed: int = 0,
         infeed: Iterable[Value] | None = None,
         outfeed: Callable[[Value], object] | None = None,
+        progress: Callable[[Progress], object] | None = None,
     ) -> Value:
         """Gives what `evaluate` gives."""
         queue = None if infeed is None else iter(infeed)
-        device = Device(seed=seed, max_steps=max_steps, infeed=queue, outfeed=outfeed)
+        device = Device(
+            seed=seed, max_steps=max_steps, infeed=queue, outfeed=outfeed, progress=progress
+        )
         check_surroundings(checked_module(self.module), device)
         values = entry_arguments(self.module, arguments)
         with device.running():
@@ -55,16 +59,20 @@ class Interpreter:
             root = self.module.entry.root
             return call_with_blame(lambda: map_leaves(own_copy, entry(*values)), (), root)
 
-    def run_instruction(self, inst: HloInstruction, operands: tuple[Value, ...]) -> Value:
+    def run_instruction(self, instruction: HloInstruction, operands: tuple[Value, ...]) -> Value:
         """Gives one instruction's value. Override it to watch the value, or to give another.
 
         A parameter gets its argument as its one operand.
         """
-        if isinstance(inst, ops.Parameter):
+        if isinstance(instruction, ops.Parameter):
             return operands[0]
-        self.callers.append(inst)
+        if isinstance(instruction, ops.While):
+            self._iteration_of[instruction] = 0
+        self.callers.append(instruction)
         try:
-            return map_leaves(read_only, call_with_blame(self._kernels[inst], operands, inst))
+            return map_leaves(
+                read_only, call_with_blame(self._kernels[instruction], operands, instruction)
+            )
         finally:
             self.callers.pop()
 
@@ -72,7 +80,9 @@ class Interpreter:
         values: dict[HloInstruction, Value] = {}
         uses = Counter(operand for inst in computation.instructions for operand in inst.operands)
         uses[computation.root] += 1
-        for inst in computation.instructions:
+        for done, inst in enumerate(computation.instructions):
+            if not self.callers:
+                report_progress(done / len(computation.instructions))
             if isinstance(inst, ops.Parameter):
                 operands = (map_leaves(read_only, arguments[inst.number]),)
             else:
@@ -85,6 +95,9 @@ class Interpreter:
             for finished in {inst, *inst.operands}:
                 if not uses[finished]:
                     del values[finished]
+        match self.callers[-1:]:
+            case [ops.While(body=body) as loop] if body is computation:
+                self._iteration_of[loop] += 1
         return values[computation.root]
 
 

@@ -11,10 +11,11 @@ from hlo.eval.arguments import checked_arguments
 from hlo.eval.devices.device import Device, Grid, Progress
 from hlo.eval.devices.network import Network
 from hlo.eval.errors import EvaluationError, failure
-from hlo.eval.planning.plan import Plan, call_with_blame, check_surroundings, require_module
+from hlo.eval.planning.plan import Plan, call_with_blame, check_surroundings
 from hlo.eval.planning.planner import Compiler
 from hlo.eval.values import Value, map_leaves, own_copy
 from hlo.ir import HloInstruction, HloModule
+from hlo.ir.module import require_module
 from hlo.ops import Collective
 
 
@@ -25,13 +26,13 @@ def evaluate(
     seed: int = 0,
     infeed: Iterable[Value] | None = None,
     outfeed: Callable[[Value], object] | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[Progress], object] | None = None,
 ) -> Value:
     """Runs a module, and gives an array or nested tuples of arrays.
 
     `max_steps` bounds the iterations of all loops together, and `seed` seeds the `rng` op. What the
     module reads from the host comes from `infeed`, and `outfeed` is called with what it writes.
-    `progress(share_done, loop_iterations)` is called now and then.
+    `progress` is called now and then.
     """
     require_module(module)
     plan = Plan.of(module)
@@ -75,18 +76,20 @@ def evaluate_spmd(
 
 
 def evaluate_instruction(
-    inst: HloInstruction, *operand_values: object, max_steps: int | None = None
+    instruction: HloInstruction, *operand_values: object, max_steps: int | None = None
 ) -> Value:
     """Runs one instruction on the given values of its operands, as the only device."""
-    if isinstance(inst, ops.Parameter):
-        raise failure(inst, "has no value of its own")
-    inst.infer_shape()  # This refuses operands and attributes that do not go together.
-    operands = checked_arguments(inst.operands, operand_values, inst.describe(), "operand")
+    if isinstance(instruction, ops.Parameter):
+        raise failure(instruction, "has no value of its own")
+    instruction.infer_shape()  # This refuses operands and attributes that do not go together.
+    operands = checked_arguments(
+        instruction.operands, operand_values, instruction.describe(), "operand"
+    )
     device = Device(max_steps=max_steps)
-    check_surroundings([inst], device)
+    check_surroundings([instruction], device)
     with device.running():
-        kernel = Compiler().kernel(inst).run
-        return call_with_blame(lambda: map_leaves(own_copy, kernel(*operands)), (), inst)
+        kernel = Compiler().kernel(instruction).run
+        return call_with_blame(lambda: map_leaves(own_copy, kernel(*operands)), (), instruction)
 
 
 def entry_arguments(module: HloModule, arguments: Sequence[object]) -> list[Value]:

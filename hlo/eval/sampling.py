@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import os
 
-import ml_dtypes
 import numpy as np
 
 from hlo.eval.errors import EvaluationError, blamed
 from hlo.eval.values import TOKEN, Array, Value, dtype_of, map_shape
 from hlo.ir import HloModule
+from hlo.ir.module import require_module
 from hlo.types import PrimitiveType, Shape
+from hlo.types.limits import float_info, integer_range
 
 _LARGEST_INTEGER = 9
 _UNBOUNDED_SIZE = 3
 _SHARE_OF_EDGES = 0.3
 
 
-def random_arguments(module: HloModule, seed: int = 0, edge_values: bool = False) -> list[Value]:
+def random_arguments(module: HloModule, seed: int = 0, *, edge_values: bool = False) -> list[Value]:
     """One value for each parameter of the entry. The same seed gives the same values.
 
     Floats are standard normal. Integers lie in 0..9, so that they serve as indices and trip counts.
     `edge_values` mixes in NaN, infinities, signed zeros, -1 and the limits of each type.
     """
+    require_module(module)
     if seed < 0:
         raise EvaluationError(f"a seed cannot be negative, but it is {seed}")
     parameters = module.entry.parameters
@@ -66,7 +68,7 @@ def _sample(shape: Shape, generator: np.random.Generator, edge_values: bool) -> 
         values = generator.standard_normal(sizes, np.float32)
         values = np.abs(values) if element_type is PrimitiveType.F8E8M0FNU else values
     else:
-        largest = ml_dtypes.iinfo(element_type.dtype).max if element_type.is_integral else 1
+        largest = integer_range(element_type)[1]
         values = generator.integers(0, min(largest, _LARGEST_INTEGER) + 1, sizes, np.int8)
     array = np.asarray(values).astype(element_type.dtype, copy=False)
     if edge_values and element_type is not PrimitiveType.PRED:
@@ -78,9 +80,9 @@ def _sample(shape: Shape, generator: np.random.Generator, edge_values: bool) -> 
 def _edges(element_type: PrimitiveType) -> Array:
     dtype = element_type.dtype
     if element_type.is_integral:
-        limits = ml_dtypes.iinfo(dtype)
+        low, high = integer_range(element_type)
         wide = np.int64 if element_type.is_signed else np.uint64
-        return np.array([limits.min, limits.max, 0, max(limits.min, -1)], wide).astype(dtype)
-    info = ml_dtypes.finfo(dtype)
+        return np.array([low, high, 0, max(low, -1)], wide).astype(dtype)
+    info = float_info(element_type)
     limits_of_type = [float(info.max), float(info.min), float(info.smallest_normal)]
     return np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, *limits_of_type]).astype(dtype)

@@ -118,3 +118,10 @@ def is_hidden(computation: HloComputation) -> bool:
     """Whether the computation exists only as sugar in the text that it was read from."""
     callers = computation._callers
     return len(callers) == 1 and all(isinstance(c, AsyncStart) and c.sugar for c in callers)
+
+
+def opcode_as_written(instruction: HloInstruction) -> str:
+    """The opcode, or the sugar that stood for it."""
+    if isinstance(instruction, AsyncOp) and instruction.sugar:
+        return instruction.sugar + instruction.opcode.removeprefix("async")
+    return instruction.opcode

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import attrs
-import numpy as np
 
 from hlo.diagnostics import HloError, quoted
 from hlo.types import (
@@ -24,7 +23,9 @@ from hlo.types import (
     Statistics,
     Tolerance,
 )
+from hlo.types.fields import as_int
 from hlo.types.spelling import TextEnum, braced, quote
+from hlo.types.storage import to_f32
 
 # Those that an op declared outside the package may rely on.
 __all__ = ["BOOL", "DIMENSION", "FLOAT", "INT", "INTS", "PADDING", "SHAPE", "STRING", "WINDOW"]
@@ -66,13 +67,8 @@ def _show_bool(value: bool) -> str:
     return "true" if value else "false"
 
 
-def _f32(number: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.float32(number))
-
-
 def _show_f32(value: float) -> str:
-    return f"{value:g}" if _f32(float(f"{value:g}")) == _f32(value) else f"{value:.9g}"
+    return f"{value:g}" if to_f32(float(f"{value:g}")) == to_f32(value) else f"{value:.9g}"
 
 
 def _six_digits(value: float) -> float:
@@ -134,11 +130,11 @@ def _listed(items: tuple[object, ...]) -> str:
     return braced(items, ", ")
 
 
-INT = Codec("integer")
+INT = Codec("integer", lambda number: str(as_int(number)))
 BOOL = Codec("word", _show_bool, convert=_bool)
-FLOAT = Codec("real", _show_f32, convert=_f32, as_xla=_six_digits)
+FLOAT = Codec("real", _show_f32, convert=to_f32, as_xla=_six_digits)
 STRING = Codec("string", quote)
-INTS = Codec("integers", braced, is_sequence=True)
+INTS = Codec("integers", lambda numbers: braced(map(as_int, numbers)), is_sequence=True)
 DIMENSION = Codec("integers", lambda dimension: f"{{{dimension}}}", convert=_only)
 INT_ROWS = Codec("integer_rows", _show_rows, is_sequence=True)
 INT_PAIRS = Codec("integer_rows", _show_rows, convert=_pairs, is_sequence=True)
@@ -158,7 +154,7 @@ PRECISIONS = Codec(
 
 SHAPE = Codec("shape")
 SHAPES = Codec("shapes", _listed, is_sequence=True)
-LITERAL = Codec("typed_literal", Literal.text_with_shapes)
+LITERAL = Codec("typed_literal", Literal._text_with_shapes)
 PADDING = Codec("padding")
 WINDOW = Codec("window")
 SLICE = Codec("slice", _show_slice, is_sequence=True)
@@ -188,8 +184,8 @@ INSTRUCTIONS = Codec("callees", is_sequence=True, refers=Refers.INSTRUCTION)
 
 PROGRAM_SHAPE = Codec(
     "program_shape",
-    lambda shape: shape.written or f"{{{shape}}}",
-    as_xla=lambda shape: attrs.evolve(shape, written=None),
+    lambda shape: shape._written or f"{{{shape}}}",
+    as_xla=lambda shape: attrs.evolve(shape, _written=None),
 )
 MODULE_ALIASES = Codec(
     "aliases",

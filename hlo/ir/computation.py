@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hlo.diagnostics import HloError, counted, quoted
+from hlo.diagnostics import HloError, counted, expected, quoted
 from hlo.ir.async_ops import MAIN_THREAD
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.names import NameTable, legal_name
@@ -25,6 +25,11 @@ AnyInstruction = TypeVar("AnyInstruction", bound=HloInstruction)
 def dependencies(instruction: HloInstruction) -> tuple[HloInstruction, ...]:
     """What must run first, in the order in which XLA visits it."""
     return instruction.control_predecessors[::-1] + instruction.operands
+
+
+def reachable(computations: Iterable[HloComputation]) -> list[HloComputation]:
+    """These computations and all that they call, callees first."""
+    return post_order(computations, attrgetter("callees"))
 
 
 class HloComputation(Drawable):
@@ -110,10 +115,12 @@ class HloComputation(Drawable):
 
     @property
     def program_shape(self) -> ProgramShape:
+        """The shapes of its parameters and of its root."""
         return ProgramShape(tuple(p.shape for p in self.parameters), self.root.shape)
 
     @property
     def is_entry(self) -> bool:
+        """Whether it is the entry of a module."""
         return self.parent is not None and self.parent.entry is self
 
     def add(
@@ -128,7 +135,7 @@ class HloComputation(Drawable):
         Its operands must be here already. Its callees join the module if they have none.
         """
         if not isinstance(instruction, HloInstruction):
-            raise HloError(f"expected an instruction, found {quoted(repr(instruction))}")
+            raise expected("an instruction", instruction)
         if instruction.parent is not None:
             where = quoted(instruction.parent.name)
             raise HloError(f"{instruction.describe()} is already in {where}: add a clone of it")
@@ -178,6 +185,13 @@ class HloComputation(Drawable):
         instruction.parent = instruction._previous = instruction._next = None
         instruction._position = self._snapshot = None
 
+    def rename(self, name: str) -> None:
+        """Takes a new name, with a number added if the module has that name already."""
+        if self.parent is None:
+            self.name = legal_name(name)
+        else:
+            self.parent._computation_names.rename(self, name)
+
     def reorder(self, order: Sequence[HloInstruction]) -> None:
         """Stores the instructions in this order, in which each must follow what it depends on."""
         if len(order) != len(self.instructions) or set(order) != set(self.instructions):
@@ -207,6 +221,7 @@ class HloComputation(Drawable):
     def to_text(
         self, style: Style = "source", *, large_constants: bool = True, metadata: bool = True
     ) -> str:
+        """The computation as text. `HloModule.to_text` describes the styles."""
         from hlo.ir.printing.printer import Printer
 
         return Printer(style, large_constants, metadata).computation(self)
@@ -242,7 +257,7 @@ class HloComputation(Drawable):
                 )
                 for predecessor in instruction.control_predecessors:
                     predecessor._control_successors += (instruction,)
-            if instruction.schema.callee_fields or instruction.unknown_attributes:
+            if instruction._schema.callee_fields or instruction.unknown_attributes:
                 for callee in instruction.called_computations:
                     callee._callers[instruction] = None
             if isinstance(instruction, Parameter):
@@ -277,7 +292,7 @@ class HloComputation(Drawable):
             instruction = instruction._next
 
     def _calling(self) -> list[HloInstruction]:
-        return [i for i in self.instructions if i.schema.callee_fields or i.unknown_attributes]
+        return [i for i in self.instructions if i._schema.callee_fields or i.unknown_attributes]
 
     def _sound_order(self) -> list[HloInstruction]:
         """An order in which to copy, even if someone has assigned to an operand field."""
@@ -307,7 +322,7 @@ class HloComputation(Drawable):
         callees = list(callees)
         for callee in callees:
             if not isinstance(callee, HloComputation):
-                raise HloError(f"expected a computation to call, found {quoted(repr(callee))}")
+                raise expected("a computation to call", callee)
         if callees and self.parent is not None:
             self.parent._adopt(callees)
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
 import attrs
 
-from hlo.diagnostics import HloError, counted, did_you_mean, quoted
+from hlo.diagnostics import HloError, counted, did_you_mean, expected, quoted
 from hlo.ir.codecs import CALLEE, Codec, Refers
 from hlo.ir.deferred import define_lazily
-from hlo.ir.spelling import Key, Spelling
+from hlo.ir.spelling import Key, Spelling, Written
 
 if TYPE_CHECKING:
     from hlo.ir.instruction import HloInstruction
@@ -53,13 +53,15 @@ def attribute(
     implied: Any = attrs.NOTHING,
     always: bool = False,
     kw_only: bool = False,
-    rank: Rank | None = None,
+    _rank: Rank | None = None,
 ) -> Any:
     """Declares an attribute, whose key in the text is `text` or else the field's name.
 
     The text may leave out a `default`, and so may a Python caller. An `implied` value is a default
     of the text alone. Neither is printed, unless `always` is set.
     """
+    if not isinstance(codec, Codec | Spelling):
+        raise expected("a codec, such as `hlo.ir.codecs.INT`", codec)
     is_sequence = isinstance(codec, Codec) and codec.is_sequence
     converter: Any = attrs.converters.optional(tuple) if default is None else tuple
     is_required = default is attrs.NOTHING or implied is not attrs.NOTHING
@@ -68,7 +70,7 @@ def attribute(
     def spelled(field: str) -> Spelling:
         return codec if isinstance(codec, Spelling) else Key(text or field, codec, implied, always)
 
-    metadata = {"spelled": spelled, "rank": rank, "is_required": is_required}
+    metadata = {"spelled": spelled, "rank": _rank, "is_required": is_required}
     converter = converter if is_sequence else None
     return attrs.field(default=default, kw_only=kw_only, converter=converter, metadata=metadata)
 
@@ -95,6 +97,11 @@ class Attribute:
         refers = next(iter(spelling.codecs.values())).refers
         rank = field.metadata["rank"] or (Rank.CALLEE if refers else Rank.OWN)
         return cls(field.name, spelling, rank, field.metadata["is_required"], refers)
+
+    def written(self, owner: object) -> Written:
+        """The keys that the text has for this field of `owner`, each with its value."""
+        value = getattr(owner, self.field)
+        return () if value is None else self.spelling.write(value, owner)
 
 
 class Schema:
@@ -174,7 +181,7 @@ def op(opcode: str | None = None) -> Callable[[type[T]], type[T]]:
     """Declares the class of an opcode or, without one, a base that several opcodes share."""
 
     def declare(cls: type[T]) -> type[T]:
-        defined = define_lazily(cls, {"schema": Schema, "operands": _operands_property})
+        defined = define_lazily(cls, {"_schema": Schema, "operands": _operands_property})
         if opcode is not None:
             _register(opcode, defined)
         result: type[T] = defined
@@ -184,7 +191,7 @@ def op(opcode: str | None = None) -> Callable[[type[T]], type[T]]:
 
 
 def _operands_property(cls: type[HloInstruction]) -> property:
-    return property(cls.schema.operands_getter(), doc="All operands, in order.")
+    return property(cls._schema.operands_getter(), doc="All operands, in order.")
 
 
 def _register(opcode: str, cls: type[HloInstruction]) -> None:

@@ -10,6 +10,7 @@ import attrs
 from hlo.diagnostics import Diagnostic, HloError, Span, VerifyError, quoted
 from hlo.ir import codecs
 from hlo.ir.declare import Rank, Schema, attribute, op
+from hlo.ir.names import legal_name
 from hlo.ir.notebook import Drawable
 from hlo.ir.operators import Operators
 from hlo.types import (
@@ -62,30 +63,34 @@ class HloInstruction(Operators, Drawable):
     """
 
     opcode: ClassVar[str]
-    schema: ClassVar[Schema]
-    xla_infers_shape: ClassVar[bool] = False
+    _schema: ClassVar[Schema]
+    _xla_infers_shape: ClassVar[bool] = False
     """Whether XLA's parser discards the written shape for the inferred one."""
 
     name: str = attrs.field(default="", kw_only=True)
     shape: Shape = attrs.field(default=UNDECLARED, kw_only=True)
     sharding: Sharding | None = attribute(
-        codecs.SHARDING, default=None, kw_only=True, rank=Rank.COMMON
+        codecs.SHARDING, default=None, kw_only=True, _rank=Rank.COMMON
     )
     frontend_attributes: FrontendAttributes | None = attribute(
-        codecs.FRONTEND_ATTRIBUTES, default=None, kw_only=True, rank=Rank.COMMON
+        codecs.FRONTEND_ATTRIBUTES, default=None, kw_only=True, _rank=Rank.COMMON
     )
     control_predecessors: tuple[HloInstruction, ...] = attribute(
-        codecs.INSTRUCTIONS, text="control-predecessors", default=(), kw_only=True, rank=Rank.COMMON
+        codecs.INSTRUCTIONS,
+        text="control-predecessors",
+        default=(),
+        kw_only=True,
+        _rank=Rank.COMMON,
     )
     statistics: Statistics | None = attribute(
-        codecs.STATISTICS, default=None, kw_only=True, rank=Rank.COMMON
+        codecs.STATISTICS, default=None, kw_only=True, _rank=Rank.COMMON
     )
-    origin: Origin | None = attribute(codecs.ORIGIN, default=None, kw_only=True, rank=Rank.LAST)
+    origin: Origin | None = attribute(codecs.ORIGIN, default=None, kw_only=True, _rank=Rank.LAST)
     metadata: Metadata | None = attribute(
-        codecs.METADATA, default=None, kw_only=True, rank=Rank.LAST
+        codecs.METADATA, default=None, kw_only=True, _rank=Rank.LAST
     )
     backend_config: BackendConfig | None = attribute(
-        codecs.BACKEND_CONFIG, default=None, kw_only=True, rank=Rank.LAST
+        codecs.BACKEND_CONFIG, default=None, kw_only=True, _rank=Rank.LAST
     )
     unknown_attributes: tuple[UnknownAttribute, ...] = attrs.field(default=(), kw_only=True)
 
@@ -117,20 +122,24 @@ class HloInstruction(Operators, Drawable):
 
     @property
     def control_successors(self) -> tuple[HloInstruction, ...]:
+        """The instructions that have this one as a control predecessor."""
         return self._control_successors
 
     @property
     def called_computations(self) -> tuple[HloComputation, ...]:
-        values = [getattr(self, field) for field in self.schema.callee_fields]
+        """The computations that its attributes name."""
+        values = [getattr(self, field) for field in self._schema.callee_fields]
         values += [u.value for u in self.unknown_attributes if not isinstance(u.value, str)]
         return tuple(c for value in values for c in (value if type(value) is tuple else [value]))
 
     @property
     def module(self) -> HloModule | None:
+        """The module of its computation, if it is in one."""
         return self.parent.parent if self.parent else None
 
     @property
     def is_root(self) -> bool:
+        """Whether its computation returns its value."""
         return self.parent is not None and self.parent._root is self
 
     @property
@@ -146,7 +155,7 @@ class HloInstruction(Operators, Drawable):
         source = self.module.source if self.module else None
         if source is None or self._position is None:
             return None
-        return Span.of_word(source, self._position)
+        return Span._of_word(source, self._position)
 
     @property
     def call_stack(self) -> tuple[SourceLocation, ...]:
@@ -194,11 +203,12 @@ class HloInstruction(Operators, Drawable):
     def rename(self, name: str) -> None:
         """Takes a new name, with a number added if the module has that name already."""
         if self.parent is None:
-            self.name = name
+            self.name = legal_name(name)
         else:
             self.parent._names.rename(self, name)
 
     def replace_operand(self, index: int, new: HloInstruction) -> None:
+        """Replaces the operand at this place in `operands`. Shapes are not checked."""
         operands = list(self.operands)
         if not -len(operands) <= index < len(operands):
             raise HloError(f"{self.describe()} has no operand {index}: it has {len(operands)}")
@@ -207,7 +217,7 @@ class HloInstruction(Operators, Drawable):
 
     def set_operands(self, operands: Sequence[HloInstruction]) -> None:
         """Replaces all operands at once. A variadic op may get more or fewer than it had."""
-        groups = self.schema.group(operands, self.opcode)
+        groups = self._schema.group(operands, self.opcode)
         old = self.operands
         if self.parent is not None:
             self.parent._require_members(operands, f"an operand of {self.describe()}")
@@ -218,7 +228,7 @@ class HloInstruction(Operators, Drawable):
             for operand in operands:
                 operand._users[self] = None
             self.parent._edited()
-        for field, group in zip(self.schema.operand_fields, groups):
+        for field, group in zip(self._schema.operand_fields, groups):
             setattr(self, field, group)
 
     def replace_all_uses_with(self, new: HloInstruction) -> None:
@@ -261,6 +271,7 @@ class HloInstruction(Operators, Drawable):
             parent._edited()
 
     def remove_control_predecessor(self, predecessor: HloInstruction) -> None:
+        """Undoes `add_control_predecessor`."""
         if predecessor not in self.control_predecessors:
             raise HloError(f"{self.describe()} has no control predecessor {predecessor.describe()}")
         self.control_predecessors = _without(self.control_predecessors, predecessor)
@@ -274,28 +285,29 @@ class HloInstruction(Operators, Drawable):
 
     def clone(self, operands: Sequence[HloInstruction] | None = None, **changes: Any) -> Self:
         """A copy that is in no computation yet, and has no control dependencies."""
-        fields = {field: getattr(self, field) for field in self.schema.other_fields}
+        fields = {field: getattr(self, field) for field in self._schema.other_fields}
         fields["control_predecessors"] = ()
         if unknown := changes.keys() - fields.keys():
             raise HloError(f"{self.opcode} has no attribute {quoted(min(unknown))} to change")
-        groups = self.schema.group(self.operands if operands is None else operands, self.opcode)
+        groups = self._schema.group(self.operands if operands is None else operands, self.opcode)
         construct: Callable[..., Self] = type(self)
-        return construct(**dict(zip(self.schema.operand_fields, groups)), **fields | changes)
+        return construct(**dict(zip(self._schema.operand_fields, groups)), **fields | changes)
 
-    def defining_fields(self) -> dict[str, Hashable]:
+    def _defining_fields(self) -> dict[str, Hashable]:
         """The shape and the attributes that bear on meaning: no name, metadata or operands."""
-        fields = self.schema.other_fields
+        fields = self._schema.other_fields
         return {name: getattr(self, name) for name in fields if name not in _DESCRIPTIVE_FIELDS}
 
     def structural_key(self) -> Hashable:
         """Equal for instructions that do the same to their operands, with the same callees."""
-        return type(self), *self.defining_fields().values()
+        return type(self), *self._defining_fields().values()
 
     # Text.
 
     def to_text(
         self, style: Style = "source", *, large_constants: bool = True, metadata: bool = True
     ) -> str:
+        """The instruction as one line. `HloModule.to_text` describes the styles."""
         from hlo.ir.printing.printer import Printer
 
         return Printer(style, large_constants, metadata).instruction(self)
@@ -331,7 +343,7 @@ class HloInstruction(Operators, Drawable):
         def replaced(value: Any) -> Any:
             return tuple(map(replace, value)) if type(value) is tuple else replace(value)
 
-        fields = {field: replaced(getattr(self, field)) for field in self.schema.callee_fields}
+        fields = {field: replaced(getattr(self, field)) for field in self._schema.callee_fields}
         if self.unknown_attributes:
             fields["unknown_attributes"] = tuple(
                 u if isinstance(u.value, str) else attrs.evolve(u, value=replaced(u.value))

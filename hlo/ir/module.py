@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from hlo.diagnostics import HloError, Source, counted, did_you_mean, quoted
+from hlo.diagnostics import HloError, Source, counted, did_you_mean, expected, quoted
 from hlo.ir import codecs
 from hlo.ir.async_ops import is_hidden
 from hlo.ir.collector import collector_paused
-from hlo.ir.computation import HloComputation
+from hlo.ir.computation import HloComputation, reachable
 from hlo.ir.declare import Schema, attribute
 from hlo.ir.instruction import HloInstruction, UnknownAttribute
 from hlo.ir.names import NameTable, legal_name
@@ -32,7 +31,7 @@ class UnknownName(HloError, KeyError):
 class ModuleHeader:
     """The attributes on a module's first line, in the order in which XLA prints them."""
 
-    schema: ClassVar[Schema]
+    _schema: ClassVar[Schema]
 
     is_scheduled: bool = attribute(codecs.BOOL, default=False)
     input_output_alias: tuple[Alias, ...] = attribute(codecs.MODULE_ALIASES, default=())
@@ -55,7 +54,7 @@ class ModuleHeader:
     stack_frames: StackFrameIndex | None = attrs.field(default=None)
 
 
-ModuleHeader.schema = Schema(ModuleHeader)
+ModuleHeader._schema = Schema(ModuleHeader)
 
 
 class HloModule(ModuleHeader, Drawable):
@@ -96,7 +95,7 @@ class HloModule(ModuleHeader, Drawable):
     def computations(self) -> tuple[HloComputation, ...]:
         """A snapshot in stored order, with callees moved up to come before their callers."""
         if self._needs_sorting:
-            order = post_order(self._computations, attrgetter("callees"))
+            order = reachable(self._computations)
             self._computations = dict.fromkeys(c for c in order if c.parent is self)
             self._needs_sorting = False
         return tuple(self._computations)
@@ -119,6 +118,11 @@ class HloModule(ModuleHeader, Drawable):
             for instruction in computation.instructions:
                 if instruction.parent is computation and computation.parent is self:
                     yield instruction
+
+    @property
+    def instruction_count(self) -> int:
+        """How many instructions there are, in all computations."""
+        return sum(len(computation.instructions) for computation in self._computations)
 
     def __getitem__(self, name: str) -> HloInstruction:
         """The instruction of that name, with or without `%`."""
@@ -176,7 +180,7 @@ class HloModule(ModuleHeader, Drawable):
                 raise HloError(f"the computation {quoted(callee.name)} calls itself")
             return copies[callee]
 
-        for computation in post_order(self.computations, attrgetter("callees")):
+        for computation in reachable(self.computations):
             copy = copies[computation] = computation.clone(copy_of)
             for old, new in zip(computation.instructions, copy.instructions):
                 new._position = old._position
@@ -201,7 +205,7 @@ class HloModule(ModuleHeader, Drawable):
 
     def __repr__(self) -> str:
         computations = counted(len(self._computations), "computation")
-        instructions = counted(sum(len(c.instructions) for c in self._computations), "instruction")
+        instructions = counted(self.instruction_count, "instruction")
         return f"<HloModule {self.name}: {computations}, {instructions}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -212,8 +216,15 @@ class HloModule(ModuleHeader, Drawable):
     def __copy__(self) -> HloModule:
         return self.clone()
 
+    def _forget_signature(self) -> None:
+        """Drops all that the header says of the entry's parameters and result."""
+        self.entry_computation_layout = None
+        self.input_output_alias = self.buffer_donor = ()
+        self.allow_spmd_sharding_propagation_to_parameters = ()
+        self.allow_spmd_sharding_propagation_to_output = ()
+
     def _header_fields(self) -> dict[str, Any]:
-        return {field: getattr(self, field) for field in self.schema.other_fields}
+        return {field: getattr(self, field) for field in self._schema.other_fields}
 
     def _find(self, name: object) -> HloInstruction | None:
         name = str(name).removeprefix("%")
@@ -256,3 +267,10 @@ class HloModule(ModuleHeader, Drawable):
         for computation in computations:
             computation.parent, computation._own_names = self, None
             self._computations[computation] = None
+
+
+def require_module(module: object) -> None:
+    if not isinstance(module, HloModule):
+        raise expected(
+            "a module", module, "`hlo.load` reads one from a file, `hlo.parse` from text"
+        )

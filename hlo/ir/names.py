@@ -6,11 +6,13 @@ import re
 from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
+from hlo.diagnostics import expected
 from hlo.types import PrimitiveType
 
 _NUMBERED = re.compile(r"(.+)\.(-?[0-9]{1,18})")
 _ZERO_NUMBERED = re.compile(r"\.0[0-9]*+$", re.MULTILINE)
 _ILLEGAL = re.compile(r"^[^A-Za-z_]|[^\w.-]", re.ASCII)
+_ALL_LEGAL = re.compile(r"(?:[A-Za-z_][\w.-]*+(?:\0|\Z))++(?<!\0)", re.ASCII)
 _RESERVED = {str(member) for member in PrimitiveType} - {"tuple", "buffer"}
 _RESERVED |= {"ROOT", "ENTRY", "HloModule", "true", "false", "inf", "nan"}
 
@@ -24,8 +26,17 @@ T = TypeVar("T", bound=Named)
 
 def legal_name(name: str) -> str:
     """The nearest name that XLA's parser takes."""
+    if not isinstance(name, str):
+        raise expected("a string as a name", name)
     name = _ILLEGAL.sub("_", name) or "_"
     return f"{name}_" if name in _RESERVED else name
+
+
+def illegally_named(owners: Sequence[T]) -> list[T]:
+    """Those whose name is no word. One search of all names nearly always settles it."""
+    if _ALL_LEGAL.fullmatch("\0".join([owner.name for owner in owners])):
+        return []
+    return [owner for owner in owners if not owner.name or _ILLEGAL.search(owner.name)]
 
 
 def are_distinct(names: Sequence[str]) -> bool:
@@ -68,6 +79,7 @@ class NameTable(Generic[T]):
             del self.owners[owner.name]
 
     def rename(self, owner: T, name: str) -> None:
+        name = legal_name(name)
         self.release(owner)
         owner.name = name
         self.claim(owner)

@@ -6,14 +6,12 @@ A part of a module travels with the whole module, and finds itself again by its 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from hlo.diagnostics import HloError, Source, quoted
-from hlo.ir.computation import HloComputation
+from hlo.ir.computation import HloComputation, reachable
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.module import HloModule
-from hlo.ir.ordering import post_order
 
 
 class _InstructionRecord(NamedTuple):
@@ -33,7 +31,7 @@ class _ComputationRecord(NamedTuple):
 
 
 def reduce_module(module: HloModule) -> tuple[Any, ...]:
-    order = post_order(module.computations, attrgetter("callees"))
+    order = reachable(module.computations)
     entry, header = order.index(module.entry), module._header_fields()
     return _rebuild_module, (module.name, _flatten(order), entry, header, module.source)
 
@@ -41,7 +39,7 @@ def reduce_module(module: HloModule) -> tuple[Any, ...]:
 def reduce_computation(computation: HloComputation) -> tuple[Any, ...]:
     if module := computation.parent:
         return HloModule.computation, (module, computation.name)
-    return _rebuild_last, (_flatten(post_order([computation], attrgetter("callees"))),)
+    return _rebuild_last, (_flatten(reachable([computation])),)
 
 
 def reduce_instruction(instruction: HloInstruction) -> tuple[Any, ...]:
@@ -70,7 +68,7 @@ def _flatten_one(
     places = {instruction: place for place, instruction in enumerate(computation._sound_order())}
     records = []
     for instruction in places:
-        fields = {field: getattr(instruction, field) for field in instruction.schema.other_fields}
+        fields = {field: getattr(instruction, field) for field in instruction._schema.other_fields}
         fields |= instruction._with_callees(number_of)
         fields["control_predecessors"] = [places[p] for p in instruction.control_predecessors]
         operands = [places[operand] for operand in instruction.operands]
@@ -86,8 +84,8 @@ def _rebuild(records: list[_ComputationRecord]) -> list[HloComputation]:
     for record in records:
         built: list[HloInstruction] = []
         for kind, places, fields, position in record.instructions:
-            groups = kind.schema.group([built[place] for place in places], kind.__name__)
-            operands: dict[str, Any] = dict(zip(kind.schema.operand_fields, groups))
+            groups = kind._schema.group([built[place] for place in places], kind.__name__)
+            operands: dict[str, Any] = dict(zip(kind._schema.operand_fields, groups))
             predecessors = [built[place] for place in fields["control_predecessors"]]
             fields = fields | operands | {"control_predecessors": predecessors}
             instruction = kind(**fields)

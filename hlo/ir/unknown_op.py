@@ -19,6 +19,7 @@ class UnknownOp(HloInstruction):
 
     @property
     def opcode(self) -> str:  # type: ignore[override]  # Here alone it varies by instance.
+        """The opcode as it was written."""
         return self.written_opcode
 
     @property

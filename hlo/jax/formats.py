@@ -35,7 +35,7 @@ def to_hlo_text(data: bytes) -> str:
 
 def to_proto(module: HloModule) -> bytes:
     """The module as a serialised HloModuleProto. It must verify."""
-    require_sound(module)
+    verify(module)  # XLA meets some faults by ending the process.
     return exact_proto(module)
 
 
@@ -46,16 +46,9 @@ def to_stablehlo(module: HloModule) -> str:
         return private.proto_to_stablehlo(proto)
 
 
-def require_sound(module: HloModule) -> None:
-    """XLA meets some faults by ending the process, so it gets only what our verifier passes."""
-    if not isinstance(module, HloModule):
-        raise HloError(f"expected a module, found {type(module).__name__}")
-    verify(module)
-
-
 def portable(module: HloModule) -> HloModule:
     """A copy without the ops that only a backend makes, for which StableHLO has no words."""
-    require_sound(module)
+    verify(module)
     module = module.clone()
     unfuse(module)
     expand_bitcasts(module)
@@ -79,7 +72,7 @@ def importable_proto(module: HloModule) -> bytes:
     """StableHLO calls the entry `main`, and XLA ends the process if that name is taken."""
     for computation in module.computations:
         if computation.name == "main" and not computation.is_entry:
-            module._computation_names.rename(computation, "former_main")
+            computation.rename("former_main")
     return exact_proto(module)
 
 

@@ -16,7 +16,7 @@ from hlo.passes.framework.buffers import separate_results, settled_buffers
 from hlo.passes.framework.pipeline import Passes
 from hlo.text import parse
 
-_STAGES = {"before-scheduling": "PRE_SCHEDULER", "after-scheduling": "POST_SCHEDULER"}
+_PLACES = {"before-scheduling": "PRE_SCHEDULER", "after-scheduling": "POST_SCHEDULER"}
 _NUMBERS = itertools.count()
 _Transform = Callable[[bytes], bytes | None]
 
@@ -25,15 +25,15 @@ _Transform = Callable[[bytes], bytes | None]
 def inside_xla(
     passes: Passes | PassManager,
     *,
-    stage: Literal["before-scheduling", "after-scheduling"] = "before-scheduling",
+    when: Literal["before-scheduling", "after-scheduling"] = "before-scheduling",
 ) -> Iterator[list[Record]]:
     """Within the block, XLA runs these passes on each module that it compiles, in any thread.
 
     Gives a list that gains a record for each. An error in a pass fails the compilation, and leaves
     the block as the HloError that it was.
     """
-    if stage not in _STAGES:
-        raise HloError(f"the stage is {' or '.join(map(quoted, _STAGES))}, not {quoted(stage)}")
+    if when not in _PLACES:
+        raise HloError(f"`when` is {' or '.join(map(quoted, _PLACES))}, not {quoted(when)}")
     manager = passes if isinstance(passes, PassManager) else PassManager(passes)
     records: list[Record] = []
     errors: list[BaseException] = []
@@ -55,7 +55,7 @@ def inside_xla(
 
     with (
         _with_subnormals(transform) as callback,
-        private.transformation(callback, f"hlo-{next(_NUMBERS)}", _STAGES[stage]),
+        private.transformation(callback, f"hlo-{next(_NUMBERS)}", _PLACES[when]),
     ):
         try:
             yield records

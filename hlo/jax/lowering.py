@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from hlo.diagnostics import HloError
+from hlo.diagnostics import HloError, expected
 from hlo.ir import HloModule
 from hlo.jax import private
 from hlo.text import parse
@@ -27,7 +27,7 @@ def lower_optimized(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 def _lowered(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     jax = private.jax()
     if not callable(function):
-        raise HloError(f"expected a function, found {type(function).__name__}")
+        raise expected("a function", function)
     # One that is jitted already keeps its static arguments, shardings and donations.
     jitted = (
         function

@@ -9,6 +9,7 @@ import numpy as np
 
 from hlo.diagnostics import Diagnostic, HloError, counted, quoted
 from hlo.eval.arguments import conformed
+from hlo.eval.values import TOKEN
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.jax import private
 from hlo.jax.formats import importable_proto, portable
@@ -126,7 +127,7 @@ def _is_ready(value: Any, shape: Shape) -> bool:
 def _nested(shape: Shape, arrays: Iterator[Any]) -> Any:
     if shape.is_tuple:
         return tuple([_nested(element, arrays) for element in shape.elements])
-    return next(arrays) if shape.is_array else None
+    return next(arrays) if shape.is_array else TOKEN
 
 
 def _split_all_reduces(module: HloModule) -> None:
@@ -159,11 +160,8 @@ def _wrap_entry(module: HloModule) -> None:
     shape = Shape.tuple_of(_row_major(array.shape) for array in arrays)
     outer.root = outer.add(Tuple(arrays, shape=shape))
     module.entry = outer
+    module._forget_signature()  # The caller's arrays are not donated, for one.
     module.entry_computation_layout = outer.program_shape
-    # The caller's arrays are not donated.
-    module.input_output_alias, module.buffer_donor = (), ()
-    module.allow_spmd_sharding_propagation_to_parameters = ()
-    module.allow_spmd_sharding_propagation_to_output = ()
 
 
 def _drop_shardings(module: HloModule) -> None:

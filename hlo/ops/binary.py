@@ -37,7 +37,7 @@ class Add(ElementwiseBinary):
 class Subtract(ElementwiseBinary):
     """The difference. Integers wrap around. Takes numbers."""
 
-    accepts = NUMBERS
+    _accepts = NUMBERS
 
 
 @op("multiply")
@@ -49,28 +49,28 @@ class Multiply(ElementwiseBinary):
 class Mulhi(ElementwiseBinary):
     """The upper half of the bits of the full product of two integers. Takes integers."""
 
-    accepts = INTEGERS
+    _accepts = INTEGERS
 
 
 @op("divide")
 class Divide(ElementwiseBinary):
     """The quotient. Integers round toward zero. Takes numbers."""
 
-    accepts = NUMBERS
+    _accepts = NUMBERS
 
 
 @op("remainder")
 class Remainder(ElementwiseBinary):
     """What division toward zero leaves. It has the sign of `lhs`. Takes numbers."""
 
-    accepts = NUMBERS
+    _accepts = NUMBERS
 
 
 @op("power")
 class Power(ElementwiseBinary):
     """`lhs` to the power of `rhs`. Takes numbers."""
 
-    accepts = NUMBERS
+    _accepts = NUMBERS
 
 
 @op("maximum")
@@ -90,16 +90,16 @@ class Atan2(ElementwiseBinary):
     Takes floats or complex numbers.
     """
 
-    accepts = INEXACT
+    _accepts = INEXACT
 
 
 @op("complex")
 class Complex(ElementwiseBinary):
     """The complex number with real part `lhs` and imaginary part `rhs`. Takes f32 or f64."""
 
-    accepts = COMPONENTS
+    _accepts = COMPONENTS
 
-    def result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
+    def _result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
         return complex_type(operand_type)
 
 
@@ -107,39 +107,39 @@ class Complex(ElementwiseBinary):
 class And(ElementwiseBinary):
     """Logical or bitwise and. Takes integers or preds."""
 
-    accepts = BITS
+    _accepts = BITS
 
 
 @op("or")
 class Or(ElementwiseBinary):
     """Logical or bitwise or. Takes integers or preds."""
 
-    accepts = BITS
+    _accepts = BITS
 
 
 @op("xor")
 class Xor(ElementwiseBinary):
     """Logical or bitwise exclusive or. Takes integers or preds."""
 
-    accepts = BITS
+    _accepts = BITS
 
 
 @op("shift-left")
 class ShiftLeft(ElementwiseBinary):
     """Moves the bits of `lhs` up, and fills with zeros. Takes integers."""
 
-    accepts = INTEGERS
+    _accepts = INTEGERS
 
 
 @op("shift-right-arithmetic")
 class ShiftRightArithmetic(ElementwiseBinary):
     """Moves the bits of `lhs` down, and fills with the sign bit. Takes integers."""
 
-    accepts = INTEGERS
+    _accepts = INTEGERS
 
 
 @op("shift-right-logical")
 class ShiftRightLogical(ElementwiseBinary):
     """Moves the bits of `lhs` down, and fills with zeros. Takes integers."""
 
-    accepts = INTEGERS
+    _accepts = INTEGERS

@@ -18,6 +18,7 @@ from hlo.ops.rules.device_groups import group_sizes
 from hlo.ops.rules.signatures import accumulators, signature
 from hlo.ops.rules.wording import bad_operand
 from hlo.types import (
+    CollectiveMode,
     ListedReplicaGroups,
     ReplicaGroups,
     Shape,
@@ -139,3 +140,14 @@ def require_equal_parts(inst: HloInstruction, dimension: int, count: int) -> Non
         size = operand.shape.dimensions[dimension]
         if size != Shape.UNBOUNDED and size % count:
             raise bad_operand(inst, index, f"to cut dimension {dimension} into {count} equal parts")
+
+
+def id_mode(collective: Collective) -> CollectiveMode:
+    """What the ids in its attributes stand for."""
+    if collective.channel_id is None:
+        return CollectiveMode.CROSS_REPLICA
+    if not isinstance(collective, SpanningCollective):
+        return CollectiveMode.CROSS_PARTITION
+    if collective.use_global_device_ids:
+        return CollectiveMode.FLATTENED_ID
+    return CollectiveMode.CROSS_REPLICA_AND_PARTITION

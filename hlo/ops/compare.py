@@ -57,7 +57,7 @@ class Compare(ElementwiseBinary):
         order = Order.TOTAL if is_total else None
         return Comparison(self.direction, self.lhs.shape.element_type, order)
 
-    def result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
+    def _result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
         return PrimitiveType.PRED
 
     def infer_shape(self) -> Shape:

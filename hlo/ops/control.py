@@ -33,7 +33,7 @@ class Call(ControlFlow):
 
     arguments: Final[tuple[HloInstruction, ...]] = operands_field()
     to_apply: Final[HloComputation] = callee()
-    is_composite: bool = attribute(BOOL, default=False, rank=Rank.CALLEE)
+    is_composite: bool = attribute(BOOL, default=False, _rank=Rank.CALLEE)
 
     def infer_shape(self) -> Shape:
         return result_of_call(self, "to_apply", self.to_apply, range(len(self.arguments)))
@@ -96,8 +96,10 @@ class _Branches(Spelling):
     def read(self, written: Mapping[str, Any], operands: Sequence[HloInstruction]) -> Any:
         keys = self.PAIR if _is_pred(operands[0]) else ("branch_computations",)
         values = tuple(self.required(written, key) for key in keys)
-        for key in self.codecs.keys() & written.keys() - set(keys):
-            raise HloError(f"`{key}=` does not go with a selector of shape {operands[0].shape}")
+        if others := self.codecs.keys() & written.keys() - set(keys):
+            raise HloError(
+                f"`{min(others)}=` does not go with a selector of shape {operands[0].shape}"
+            )
         return values if _is_pred(operands[0]) else values[0]
 
     def write(self, value: Any, owner: Any) -> Written:
@@ -126,10 +128,7 @@ class Conditional(ControlFlow):
 
     def infer_shape(self) -> Shape:
         selector, count = self.selector.shape, len(self.branches)
-        if not selector.is_scalar or selector.element_type not in (
-            PrimitiveType.PRED,
-            PrimitiveType.S32,
-        ):
+        if selector.text_without_layout not in ("pred[]", "s32[]"):
             raise bad_operand(self, 0, "`pred[]` or `s32[]` to choose a branch by")
         keys = (
             _Branches.PAIR if _is_pred(self.selector) else ("branch_computations",) * max(count, 1)

@@ -29,7 +29,7 @@ class Convert(ElementwiseUnary):
     The dimensions stay as they are.
     """
 
-    def result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
+    def _result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
         return declared_array(self).element_type
 
 
@@ -93,7 +93,7 @@ class ReducePrecision(ElementwiseUnary):
     Takes floats. The format has at least 1 bit of exponent, and may have none of mantissa.
     """
 
-    accepts = FLOATS
+    _accepts = FLOATS
 
     exponent_bits: int = attribute(INT)
     mantissa_bits: int = attribute(INT)

@@ -107,10 +107,8 @@ class RaggedDot(HloInstruction):
     def _group_count(self, ragged: int) -> Extent:
         """The sizes are one list, or one for each index of the dimensions before the ragged one."""
         lhs, sizes = self.lhs.shape, array_operand(self, 2)
-        batch, contracting = (
-            self.dimension_numbers.lhs_batch,
-            self.dimension_numbers.lhs_contracting,
-        )
+        batch = self.dimension_numbers.lhs_batch
+        contracting = self.dimension_numbers.lhs_contracting
         peers = contracting if ragged in contracting else other_dimensions(lhs, batch + contracting)
         order = [*batch, *peers]
         leading = [lhs.dimensions[dimension] for dimension in order[: order.index(ragged)]]

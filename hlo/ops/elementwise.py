@@ -24,9 +24,9 @@ __all__ = ["Clamp", "Elementwise", "ElementwiseBinary", "ElementwiseUnary", "Sel
 class Elementwise(HloInstruction):
     """Each element of the result depends only on the same element of the operands."""
 
-    accepts: ClassVar[ElementKinds] = ANY
+    _accepts: ClassVar[ElementKinds] = ANY
 
-    def result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
+    def _result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
         return operand_type
 
 
@@ -37,8 +37,8 @@ class ElementwiseUnary(Elementwise):
     operand: Final[HloInstruction] = operand_field()
 
     def infer_shape(self) -> Shape:
-        shape = array_operand(self, 0, self.accepts)
-        return shape.with_element_type(self.result_type(shape.element_type))
+        shape = array_operand(self, 0, self._accepts)
+        return shape.with_element_type(self._result_type(shape.element_type))
 
 
 @op()
@@ -49,10 +49,10 @@ class ElementwiseBinary(Elementwise):
     rhs: Final[HloInstruction] = operand_field()
 
     def infer_shape(self) -> Shape:
-        lhs, rhs = array_operand(self, 0, self.accepts), array_operand(self, 1)
+        lhs, rhs = array_operand(self, 0, self._accepts), array_operand(self, 1)
         require_same_type(self, 1)
         require_same_dimensions(self, 1)
-        element_type = self.result_type(wider(lhs.element_type, rhs.element_type))
+        element_type = self._result_type(wider(lhs.element_type, rhs.element_type))
         return _most_specific(lhs, rhs).with_element_type(element_type)
 
 

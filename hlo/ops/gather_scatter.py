@@ -145,7 +145,7 @@ def _places_and_window(
     operand, indices = inst.operands[0].shape, array_operand(inst, indices_at)
     if not indices.element_type.is_integral:
         raise bad_operand(inst, indices_at, "integers as indices")
-    window_key, dropped_key, map_key, batch_key, indices_batch_key, _ = numbers.keyed_fields()
+    window_key, dropped_key, map_key, batch_key, indices_batch_key, _ = numbers._keyed_fields()
     window, dropped, index_map, batch, indices_batch, vector = attrs.astuple(numbers, recurse=False)
 
     # One past the last dimension stands for vectors of length 1.

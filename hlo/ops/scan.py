@@ -52,10 +52,12 @@ class Scan(HloInstruction):
 
     @property
     def inputs(self) -> tuple[HloInstruction, ...]:
+        """The arguments that it steps along."""
         return self.arguments[: len(self.arguments) - self.num_carries]
 
     @property
     def inits(self) -> tuple[HloInstruction, ...]:
+        """The arguments that are the first carries."""
         return self.arguments[len(self.inputs) :]
 
     def infer_shape(self) -> Shape:

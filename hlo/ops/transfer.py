@@ -33,7 +33,7 @@ _CONTEXT = Shape(PrimitiveType.U32)
 class AfterAll(HloInstruction):
     """A token that is ready when all these are. Without operands it makes a fresh one."""
 
-    xla_infers_shape: ClassVar[bool] = True
+    _xla_infers_shape: ClassVar[bool] = True
 
     tokens: Final[tuple[HloInstruction, ...]] = operands_field()
 
@@ -45,7 +45,7 @@ class AfterAll(HloInstruction):
 class AddDependency(HloInstruction):
     """Gives its operand, but not before the token is ready."""
 
-    xla_infers_shape: ClassVar[bool] = True
+    _xla_infers_shape: ClassVar[bool] = True
 
     operand: Final[HloInstruction] = operand_field()
     token: Final[HloInstruction] = operand_field()
@@ -59,7 +59,7 @@ class AddDependency(HloInstruction):
 class Infeed(HloInstruction):
     """Reads a value from the host's queue. Gives (value, token)."""
 
-    xla_infers_shape: ClassVar[bool] = True
+    _xla_infers_shape: ClassVar[bool] = True
 
     token: Final[HloInstruction] = operand_field()
     config: str = attribute(STRING, text="infeed_config", default="")
@@ -80,7 +80,7 @@ class Outfeed(HloInstruction):
     `outfeed_shape` differs from the operand's shape in its layout at most.
     """
 
-    xla_infers_shape: ClassVar[bool] = True
+    _xla_infers_shape: ClassVar[bool] = True
 
     operand: Final[HloInstruction] = operand_field()
     token: Final[HloInstruction] = operand_field()
@@ -108,7 +108,7 @@ class Outfeed(HloInstruction):
 class Transfer(HloInstruction):
     """One end of a channel between two devices, or between a device and the host."""
 
-    xla_infers_shape: ClassVar[bool] = True
+    _xla_infers_shape: ClassVar[bool] = True
 
     channel_id: int | None = attribute(INT, default=None, kw_only=True)
     is_host_transfer: bool = attribute(BOOL, default=False, kw_only=True)

@@ -51,9 +51,9 @@ __all__ = [
 class Abs(ElementwiseUnary):
     """The absolute value, which for a complex number is real. Takes signed numbers."""
 
-    accepts = SIGNED
+    _accepts = SIGNED
 
-    def result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
+    def _result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
         return real_type(operand_type)
 
 
@@ -61,7 +61,7 @@ class Abs(ElementwiseUnary):
 class Negate(ElementwiseUnary):
     """The value with the opposite sign. Takes numbers."""
 
-    accepts = NUMBERS
+    _accepts = NUMBERS
 
 
 @op("sign")
@@ -71,44 +71,44 @@ class Sign(ElementwiseUnary):
     Takes signed numbers.
     """
 
-    accepts = SIGNED
+    _accepts = SIGNED
 
 
 @op("ceil")
 class Ceil(ElementwiseUnary):
     """The least whole number that is not below the element. Takes floats."""
 
-    accepts = FLOATS
+    _accepts = FLOATS
 
 
 @op("floor")
 class Floor(ElementwiseUnary):
     """The greatest whole number that is not above the element. Takes floats."""
 
-    accepts = FLOATS
+    _accepts = FLOATS
 
 
 @op("round-nearest-afz")
 class RoundNearestAfz(ElementwiseUnary):
     """The nearest whole number, with ties away from zero. Takes floats."""
 
-    accepts = FLOATS
+    _accepts = FLOATS
 
 
 @op("round-nearest-even")
 class RoundNearestEven(ElementwiseUnary):
     """The nearest whole number, with ties to the even one. Takes floats."""
 
-    accepts = FLOATS
+    _accepts = FLOATS
 
 
 @op("is-finite")
 class IsFinite(ElementwiseUnary):
     """Whether the element is neither infinite nor NaN. Takes floats."""
 
-    accepts = FLOATS
+    _accepts = FLOATS
 
-    def result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
+    def _result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
         return PrimitiveType.PRED
 
 
@@ -116,9 +116,9 @@ class IsFinite(ElementwiseUnary):
 class Real(ElementwiseUnary):
     """The real part. Takes floats or complex numbers."""
 
-    accepts = INEXACT
+    _accepts = INEXACT
 
-    def result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
+    def _result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
         return real_type(operand_type)
 
 
@@ -126,9 +126,9 @@ class Real(ElementwiseUnary):
 class Imag(ElementwiseUnary):
     """The imaginary part, which for a real number is zero. Takes floats or complex numbers."""
 
-    accepts = INEXACT
+    _accepts = INEXACT
 
-    def result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
+    def _result_type(self, operand_type: PrimitiveType) -> PrimitiveType:
         return real_type(operand_type)
 
 
@@ -139,21 +139,21 @@ class Not(ElementwiseUnary):
     Takes integers or preds.
     """
 
-    accepts = BITS
+    _accepts = BITS
 
 
 @op("count-leading-zeros")
 class Clz(ElementwiseUnary):
     """The number of zero bits above the highest one. Takes integers."""
 
-    accepts = INTEGERS
+    _accepts = INTEGERS
 
 
 @op("popcnt")
 class PopulationCount(ElementwiseUnary):
     """The number of bits that are one. Takes integers."""
 
-    accepts = INTEGERS
+    _accepts = INTEGERS
 
 
 @op("copy")
@@ -168,10 +168,10 @@ class Copy(ElementwiseUnary):
 class Transcendental(ElementwiseUnary):
     """A function that backends approximate, as closely as `result_accuracy` asks."""
 
-    accepts = INEXACT
+    _accepts = INEXACT
 
     result_accuracy: AccuracyMode | Tolerance | None = attribute(
-        ACCURACY, default=None, kw_only=True, rank=Rank.ACCURACY
+        ACCURACY, default=None, kw_only=True, _rank=Rank.ACCURACY
     )
 
 
@@ -219,7 +219,7 @@ class Cbrt(Transcendental):
 class Erf(Transcendental):
     """Gauss's error function. Takes floats."""
 
-    accepts = FLOATS
+    _accepts = FLOATS
 
 
 @op("sine")

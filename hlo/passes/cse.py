@@ -78,9 +78,9 @@ class _Keys:
     def of(self, instruction: HloInstruction) -> Hashable:
         if isinstance(instruction, Constant) and instruction.literal.is_elided:
             return instruction  # Two that both print as `{...}` may well differ.
-        if not instruction.schema.callee_fields:
+        if not instruction._schema.callee_fields:
             return instruction.structural_key()
-        fields = instruction.defining_fields() | instruction._with_callees(self._number)
+        fields = instruction._defining_fields() | instruction._with_callees(self._number)
         return instruction.opcode, *fields.values()
 
     def _number(self, computation: HloComputation) -> int:

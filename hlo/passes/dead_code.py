@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
-
 from hlo.ir import HloModule
-from hlo.ir.ordering import post_order
+from hlo.ir.computation import reachable
 from hlo.ops import Parameter
 from hlo.passes.framework.effects import Effects, has_control_edges
 
@@ -35,7 +33,7 @@ def _erase_instructions(module: HloModule) -> bool:
 
 
 def _erase_computations(module: HloModule) -> bool:
-    live = set(post_order([module.entry], attrgetter("callees")))
+    live = set(reachable([module.entry]))
     dead = [computation for computation in module.computations if computation not in live]
     for computation in reversed(dead):  # Callers go first.
         module.erase(computation)

@@ -9,7 +9,7 @@ from hlo.builder import Builder
 from hlo.diagnostics import HloError
 from hlo.eval import evaluate_instruction
 from hlo.ir import HloInstruction
-from hlo.ir.ordering import post_order
+from hlo.ir.computation import reachable
 from hlo.passes.framework.effects import Effects
 from hlo.passes.framework.rules import RuleSet, rule
 from hlo.types import Literal, Shape
@@ -63,7 +63,7 @@ def _is_known(instruction: HloInstruction) -> bool:
 def _is_foldable(instruction: HloInstruction) -> bool:
     if isinstance(instruction, _KEPT + _UNKNOWABLE) or Effects()(instruction):
         return False
-    callees = post_order(instruction.called_computations, lambda callee: callee.callees)
+    callees = reachable(instruction.called_computations)
     return not any(isinstance(i, _UNKNOWABLE) for callee in callees for i in callee.instructions)
 
 

@@ -61,10 +61,8 @@ def _spelled_out(bitcast: Bitcast) -> list[HloInstruction]:
     old_type, new_type = bitcast.operand.shape.element_type, target.element_type
     if old_type is not new_type:
         count = min(bitcast.operand.shape.element_count, target.element_count)
-        merged, split = (
-            new_type.bit_width // old_type.bit_width,
-            old_type.bit_width // new_type.bit_width,
-        )
+        merged = new_type.bit_width // old_type.bit_width
+        split = old_type.bit_width // new_type.bit_width
         reshape((count, merged) if merged > 1 else (count,))
         shape = Shape(new_type, (count, split) if split > 1 else (count,))
         steps.append(parent.add(BitcastConvert(steps[-1], shape=shape), before=bitcast))

@@ -67,7 +67,7 @@ class Assembler:
     def finish(self, syntax: ModuleSyntax, last: HloComputation) -> HloModule:
         """The module of the computations built so far. Without an ENTRY, `last` is the entry."""
         entry = self.entry or last
-        header = self.operations.fields(HloModule.schema, syntax.attributes)
+        header = self.operations.fields(HloModule._schema, syntax.attributes)
         if header.get("is_scheduled") and self._used_early:
             name = quoted(self.pieces.word(self._used_early[0]))
             message = (
@@ -244,7 +244,7 @@ class Assembler:
             opcode = self.pieces.word(instruction.operation.opcode)
             cls = OP_CLASSES.get(opcode) or OP_CLASSES.get(opcode.removesuffix("-start"))
             for key, value in instruction.attributes:
-                codec = cls.schema.codecs.get(self.pieces.word(key)) if cls else None
+                codec = cls._schema.codecs.get(self.pieces.word(key)) if cls else None
                 is_names = codec is None and _NAME_LIST.fullmatch(self.pieces.text, *value)
                 if is_names or (codec and codec.refers is Refers.COMPUTATION):
                     names = map(self.pieces.name, self._names_in(value))

@@ -64,9 +64,10 @@ def choose_file(
             raise HloError(f"the folder has no stage {quoted(stage)}{did_you_mean(stage, stages)}")
     if len(files) == 1:
         return files[0].path
-    notes = [note(f"module {f.number} {f.name}, stage {f.stage}") for f in files[:_MOST_LISTED]]
-    if len(files) > _MOST_LISTED:
-        notes.append(note(f"and {len(files) - _MOST_LISTED} more, which `hlo list` shows"))
+    notes = [note(f"module {f.number} {f.name}, stage {f.stage}") for f in files]
+    if len(files) > _MOST_LISTED:  # The first stage and the last are wanted most.
+        more = note(f"and {len(files) - _MOST_LISTED} more, which `hlo list` shows")
+        notes[_MOST_LISTED // 2 : -_MOST_LISTED // 2] = [more]
     modules = counted(len({file.number for file in files}), "module")
     message = f"`{printable(str(folder))}` is a dump folder, with {modules} in {len(files)} files"
     help = "choose one with `--module` and `--stage`, or name its file"

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hlo.diagnostics import Diagnostic, HloError, ParseError, Span
 from hlo.text.limits import DEEPEST_NESTING, LimitError
 
 if TYPE_CHECKING:
     import lark
+
+T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the grammar inside the package, and a checkout has it beside.
@@ -62,7 +64,7 @@ class Grammar:
                     if len(unclosed) > DEEPEST_NESTING:
                         message = f"brackets are nested more than {DEEPEST_NESTING} deep"
                         raise LimitError(
-                            Diagnostic(message, Span.of_word(span.source, unclosed[-1]))
+                            Diagnostic(message, Span._of_word(span.source, unclosed[-1]))
                         )
                 elif nesting and unclosed:
                     unclosed.pop()
@@ -73,3 +75,8 @@ class Grammar:
             raise explain(error, self._parser, span, lexed, unclosed) from None
         except HloError as error:
             raise placed(error, span) from None
+
+
+def present(children: Iterable[T | None]) -> tuple[T, ...]:
+    """Lark puts None where an optional list is empty."""
+    return tuple(child for child in children if child is not None)

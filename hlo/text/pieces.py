@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from hlo.diagnostics import Diagnostic, HloError, Source, Span, did_you_mean, quoted
+from hlo.diagnostics import Diagnostic, HloError, Source, Span, did_you_mean, quoted, warning
 from hlo.ir import codecs
 from hlo.ir.codecs import Codec
 from hlo.text import legacy
@@ -67,7 +67,7 @@ class PieceReader:
             self.repairs.append(done)
 
     def warn(self, message: str, piece: Piece) -> None:
-        self.warnings.setdefault(message, Diagnostic(message, self.span(piece), severity="warning"))
+        self.warnings.setdefault(message, warning(message, self.span(piece)))
 
     def shape(self, piece: Piece) -> Shape:
         text = self.word(piece)
@@ -122,7 +122,7 @@ class PieceReader:
             for field, _ in value.unknown_fields:
                 self.warn_unknown("metadata field", field, piece, METADATA_KINDS)
         elif codec is codecs.PROGRAM_SHAPE and _LACKS_A_LAYOUT.search(text):
-            self._values[key] = attrs.evolve(value, written=text)
+            self._values[key] = attrs.evolve(value, _written=text)
 
     def _quick_shape(self, text: str) -> Shape | None:
         """None if it is no shape. The caller, which knows its place, then finds out why."""

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import os
-import sys
-import warnings
 
 import attrs
 
 from hlo.diagnostics import (
     Diagnostic,
     HloError,
-    HloWarning,
     ParseError,
     Source,
     Span,
     did_you_mean,
     note,
     quoted,
+    warn,
+    warning,
 )
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.module import HloModule
@@ -129,7 +128,7 @@ def _choose(modules: list[HloModule], wanted: str | int | None) -> HloModule:
 
 def _header_of(module: HloModule) -> Span | None:
     span = module.entry.root.span
-    return span and Span.of_word(
+    return span and Span._of_word(
         span.source, max(span.source.text.rfind("HloModule", 0, span.start), 0)
     )
 
@@ -142,18 +141,7 @@ def _source(text: str) -> Source:
 
 
 def _warn(pieces: PieceReader) -> None:
-    diagnostics = list(pieces.warnings.values())
     if pieces.repairs:
-        message = f"to read {pieces.source.name}: {'; '.join(pieces.repairs)}"
-        diagnostics.insert(0, Diagnostic(message, severity="warning"))
-    for diagnostic in diagnostics:
-        warnings.warn(HloWarning(diagnostic), stacklevel=_depth_within_package())
-
-
-def _depth_within_package() -> int:
-    """How many frames of ours lie between a warning and the caller whom it is for."""
-    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
-    frame, depth = sys._getframe(1), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
-        frame, depth = frame.f_back, depth + 1
-    return depth
+        warn(warning(f"to read {pieces.source.name}: {'; '.join(pieces.repairs)}"))
+    for diagnostic in pieces.warnings.values():
+        warn(diagnostic)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hlo.text.grammar import Grammar
+from hlo.text.grammar import Grammar, present
 
 if TYPE_CHECKING:
     from lark import Token
@@ -70,11 +70,6 @@ def _optional(token: Token | None) -> Piece | None:
     return None if token is None else _piece(token)
 
 
-def _present(children: list[Any]) -> list[Any]:
-    """Lark puts None where an optional list is empty."""
-    return [child for child in children if child is not None]
-
-
 class _ToSyntax:
     """One method per rule, which gets what the rule matched."""
 
@@ -117,7 +112,7 @@ class _ToSyntax:
 
     def operation(self, children: list[Any]) -> OperationSyntax:
         shape, opcode, *operands = children
-        return OperationSyntax(shape, _piece(opcode), _present(operands), None)
+        return OperationSyntax(shape, _piece(opcode), [*present(operands)], None)
 
     def leaf_operation(self, children: list[Any]) -> OperationSyntax:
         shape, opcode, (start, end) = children
@@ -133,7 +128,7 @@ class _ToSyntax:
         return children[0] if isinstance(children[0], list) else _piece(children[0])
 
     def callees(self, children: list[Any]) -> list[Any]:
-        return _present(children)
+        return [*present(children)]
 
 
 STRUCTURE = Grammar(

@@ -37,7 +37,7 @@ def explain(
     """`lexed` is how far into the span the lexer got, and `unclosed` the brackets still open."""
     source = span.source
     expected, position = _expected_and_position(error, span, lexed)
-    found = Span.of_word(source, position)
+    found = Span._of_word(source, position)
     if position >= span.end:
         found = Span(source, *[len(source.text[: span.end].rstrip())] * 2)
     notes = []
@@ -49,7 +49,7 @@ def explain(
     if position >= span.end:
         is_whole = not source.text[span.end :].strip()
         message = f"expected {wanted}, found the end of the {'text' if is_whole else 'value'}"
-    elif found.text == '"' and not _closes(found, '"', 1):
+    elif found.text == '"' and source.text.find('"', position + 1) < 0:
         message = "this string is never closed"
     elif source.text.startswith("/*", position):
         message = "this comment is never closed"
@@ -69,10 +69,6 @@ def _expected_and_position(
     if error.token.type == "$END":
         return expected, span.end
     return expected, span.start + lexed - len(error.token)
-
-
-def _closes(opening: Span, mark: str, length: int) -> bool:
-    return opening.source.text.find(mark, opening.start + length) >= 0
 
 
 def _alternatives(expected: Iterable[str], parser: lark.Lark) -> str:

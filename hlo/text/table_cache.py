@@ -11,7 +11,6 @@ import hashlib
 import marshal
 import os
 import sys
-import tempfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +19,8 @@ from typing import Any
 import lark
 from lark.grammar import Rule
 from lark.lexer import TerminalDef
+
+from hlo.text.saving import replace_file
 
 
 def load_parser(grammar: Path, rules: Sequence[str], transformer: Any) -> lark.Lark:
@@ -63,11 +64,7 @@ def _read(path: Path) -> Any:
 def _write(path: Path, tables: Any) -> None:
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(zlib.compress(marshal.dumps((path.name, tables))))
-            draft.chmod(0o600)
-            draft.replace(path)
+        replace_file(path, zlib.compress(marshal.dumps((path.name, tables))), mode=0o600)
 
 
 def _plain(value: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Frozen, hashable values, each of which prints as XLA prints it."""
+"""Frozen, hashable values, each of which prints as XLA prints it.
+
+Numpy is imported only where an array is made, so that reading and printing start without it.
+"""
 
 from hlo.types.aliasing import Alias, AliasKind, BufferDonor
 from hlo.types.arithmetic import (

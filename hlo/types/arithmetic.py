@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from hlo.diagnostics import HloError
+from hlo.types.storage import to_f32
 
 
 def ceil_ratio(dividend: int, divisor: int) -> int:
@@ -70,6 +69,5 @@ def split_f64(value: float) -> tuple[float, float]:
 
     Beyond the range of f32 the first is infinite and the second is zero, as in XLA.
     """
-    with np.errstate(over="ignore", under="ignore"):
-        high = float(np.float32(value))
-        return high, float(np.float32(float(value) - high)) if math.isfinite(high) else 0.0
+    high = to_f32(value)
+    return high, to_f32(float(value) - high) if math.isfinite(high) else 0.0

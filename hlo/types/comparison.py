@@ -67,7 +67,7 @@ class Comparison:
         primitive_type = PrimitiveType.from_name(str(primitive_type))
         if not primitive_type.is_array:
             raise HloError(f"values of type {primitive_type} cannot be compared")
-        has_nan = primitive_type.is_floating or primitive_type.is_complex
+        has_nan = primitive_type.is_inexact
         order = Order.from_name(str(order or (Order.PARTIAL if has_nan else Order.TOTAL)))
         if order is Order.PARTIAL and not has_nan:
             raise HloError(f"{primitive_type} is totally ordered: it has no partial order")
@@ -80,7 +80,8 @@ class Comparison:
 
     @property
     def comparison_type(self) -> ComparisonType:
-        if self.primitive_type.is_floating or self.primitive_type.is_complex:
+        """What `type=` would say of it."""
+        if self.primitive_type.is_inexact:
             return ComparisonType.TOTALORDER if self.order is Order.TOTAL else ComparisonType.FLOAT
         return ComparisonType.SIGNED if self.primitive_type.is_signed else ComparisonType.UNSIGNED
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
-import numpy as np
 
 from hlo.diagnostics import HloError, quoted
 from hlo.types.fields import as_tuple
-from hlo.types.numbers import Array
 from hlo.types.permutations import inverse_permutation, is_permutation
 from hlo.types.spelling import commas, quote
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 MOST_DEVICES = 1 << 24
 _STRUCTURAL = {ord(mark): f"\\{ord(mark):03o}" for mark in "{}[]/"}
@@ -33,8 +35,10 @@ class IotaList:
             raise HloError(f"{quoted(self)} must list from 1 to {MOST_DEVICES} devices")
 
     @classmethod
-    def recognise(cls, ids: Array) -> IotaList | None:
+    def _recognise(cls, ids: NDArray[Any]) -> IotaList | None:
         """The short form of a list of ids, if it has one."""
+        import numpy as np
+
         axes, rest = [], ids
         while len(rest) > 1:
             on_line = rest == np.arange(len(rest)) * rest[1]
@@ -46,7 +50,10 @@ class IotaList:
         candidate = cls(tuple(size for _, size in by_stride) or (1,), order or (0,))
         return candidate if np.array_equal(candidate.to_array(), ids) else None
 
-    def to_array(self) -> Array:
+    def to_array(self) -> NDArray[Any]:
+        """The ids, written out."""
+        import numpy as np
+
         short = self.simplified()
         return np.arange(len(self)).reshape(short.dimensions).transpose(short.permutation).ravel()
 
@@ -81,18 +88,22 @@ class DeviceArray:
     dimensions: tuple[int, ...] = attrs.field(converter=as_tuple)
     ids: DeviceList
 
-    def to_array(self) -> Array:
+    def to_array(self) -> NDArray[Any]:
+        """The ids, in a numpy array of these dimensions."""
+        import numpy as np
+
         if min(self.dimensions, default=1) < 1 or math.prod(self.dimensions) != len(self.ids):
             raise HloError(f"{quoted(self)} has {len(self.ids)} devices, which do not fill it")
         ids = self.ids.to_array() if isinstance(self.ids, IotaList) else np.array(self.ids)
         return ids.reshape(self.dimensions)
 
-    def transposed(self, permutation: Sequence[int]) -> DeviceArray:
+    def _transposed(self, permutation: Sequence[int]) -> DeviceArray:
         array = self.to_array().transpose(permutation)
-        short = IotaList.recognise(array.ravel()) if isinstance(self.ids, IotaList) else None
+        short = IotaList._recognise(array.ravel()) if isinstance(self.ids, IotaList) else None
         return DeviceArray(array.shape, short or tuple(array.ravel().tolist()))
 
     def simplified(self) -> DeviceArray:
+        """The same array, as XLA stores it."""
         if isinstance(self.ids, IotaList):
             return DeviceArray(self.dimensions, self.ids.simplified())
         return self
@@ -125,10 +136,11 @@ class Mesh:
 
     @property
     def devices(self) -> DeviceArray:
+        """The ids, with one dimension for each axis."""
         sizes = tuple(size for _, size in self.axes)
         return DeviceArray(sizes, self.ids or IotaList((math.prod(sizes),), (0,)))
 
-    def size_of(self, axis: MeshAxis) -> int:
+    def _size_of(self, axis: MeshAxis) -> int:
         whole = dict(self.axes).get(axis.name)
         if whole is None:
             raise HloError(f"{quoted(self)} has no axis {quoted(axis.name)}")
@@ -137,10 +149,10 @@ class Mesh:
             raise HloError(f"{quoted(axis)} is not a factor of an axis of size {whole}")
         return size
 
-    def arranged(self, groups: Sequence[Sequence[MeshAxis]]) -> Array:
+    def _arranged(self, groups: Sequence[Sequence[MeshAxis]]) -> NDArray[Any]:
         """The ids with one dimension per group of axes, and a last one for all other axes."""
         used = [axis for group in groups for axis in group]
-        bounds = {axis: (axis.pre_size, axis.pre_size * self.size_of(axis)) for axis in used}
+        bounds = {axis: (axis.pre_size, axis.pre_size * self._size_of(axis)) for axis in used}
         factors: list[tuple[str, int, int]] = []
         for name, whole in self.axes:
             cuts = sorted({1, whole, *(c for a in used if a.name == name for c in bounds[a])})
@@ -155,10 +167,11 @@ class Mesh:
             raise HloError(f"the axes {quoted(commas(used))} of {quoted(self)} overlap")
         order += [index for index in range(len(factors)) if index not in order]
         ids = self.devices.to_array().reshape([high // low for _, low, high in factors])
-        sizes = [math.prod(map(self.size_of, group)) for group in groups]
+        sizes = [math.prod(map(self._size_of, group)) for group in groups]
         return ids.transpose(order).reshape(*sizes, -1)
 
     def simplified(self) -> Mesh:
+        """The same mesh, as XLA stores it."""
         if not isinstance(self.ids, IotaList):
             return self
         ids = self.ids.simplified()

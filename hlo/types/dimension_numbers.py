@@ -22,12 +22,12 @@ class KeyedNumbers:
     """Dimension numbers that the text form spreads over one attribute per field."""
 
     @classmethod
-    def keyed_fields(cls) -> dict[str, attrs.Attribute[Any]]:
+    def _keyed_fields(cls) -> dict[str, attrs.Attribute[Any]]:
         return {field.metadata.get("key") or field.name: field for field in attrs.fields(cls)}
 
-    def written(self) -> Iterator[tuple[str, int | tuple[int, ...]]]:
+    def _written(self) -> Iterator[tuple[str, int | tuple[int, ...]]]:
         """The keys that XLA prints, each with its value."""
-        for key, field in self.keyed_fields().items():
+        for key, field in self._keyed_fields().items():
             value = getattr(self, field.name)
             if value != field.default or field.metadata.get("always"):
                 yield key, value
@@ -35,7 +35,7 @@ class KeyedNumbers:
     def __str__(self) -> str:
         return ", ".join(
             f"{key}={braced(value) if isinstance(value, tuple) else value}"
-            for key, value in self.written()
+            for key, value in self._written()
         )
 
 
@@ -89,6 +89,7 @@ class ConvolutionDimensionNumbers:
 
     @classmethod
     def from_labels(cls, labels: str) -> ConvolutionDimensionNumbers:
+        """Reads labels such as `b01f_01io->b01f`."""
         operands, _, output = labels.partition("->")
         lhs, _, rhs = operands.partition("_")
         roles = [_roles(lhs, "bf"), _roles(rhs, "io"), _roles(output, "bf")]

@@ -2,9 +2,9 @@
 
 import operator
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import Any
 
-from hlo.diagnostics import HloError, quoted
+from hlo.diagnostics import expected
 
 
 def as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
@@ -12,8 +12,8 @@ def as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(items)
 
 
-def as_integer(value: SupportsIndex) -> int:
+def as_int(value: Any) -> int:
     try:
         return operator.index(value)
     except TypeError:
-        raise HloError(f"expected an integer, found {quoted(repr(value))}") from None
+        raise expected("an integer", value) from None

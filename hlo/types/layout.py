@@ -22,7 +22,7 @@ class Tile:
 
     dimensions: tuple[int | None, ...] = attrs.field(converter=as_tuple)
 
-    def applied_to(self, sizes: Sequence[int]) -> list[int]:
+    def _applied_to(self, sizes: Sequence[int]) -> list[int]:
         """Major-to-minor sizes after tiling: how many tiles there are, then the tile's own."""
         rank = len(self.dimensions)
         sizes = [1] * (rank - len(sizes)) + list(sizes)
@@ -75,11 +75,11 @@ class Layout:
         """The default layout, in which the last dimension varies fastest."""
         return Layout(tuple(reversed(range(rank))))
 
-    def padded_element_count(self, dimensions: Sequence[int]) -> int:
+    def _padded_element_count(self, dimensions: Sequence[int]) -> int:
         """How many elements' room an array takes, once its tiles and its tail are filled up."""
         sizes: Sequence[int] = permute(dimensions, self.minor_to_major[::-1])
         for tile in self.tiles:
-            sizes = tile.applied_to(sizes)
+            sizes = tile._applied_to(sizes)
         return round_up(math.prod(sizes), self.tail_padding_alignment)
 
     def __str__(self) -> str:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
-import numpy as np
 
 from hlo.diagnostics import HloError, quoted
-from hlo.types.numbers import Array, format_numbers
+from hlo.types.numbers import format_numbers
 from hlo.types.primitive import PrimitiveType
 from hlo.types.shape import Shape
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, NDArray
 
 ELIDED_TEXT = "{...}"
 
@@ -23,15 +23,18 @@ ELIDED_TEXT = "{...}"
 class Literal:
     """An array, a tuple of literals, or a value that the dump left out (`{...}`).
 
-    Literals are equal when their bits are: NaN equals NaN, and -0 differs from 0.
+    Make one with `from_array`, `tuple_of` or `elided`. Literals are equal when their bits are: NaN
+    equals NaN, and -0 differs from 0.
     """
 
     shape: Shape
-    _content: bytes | tuple[Literal, ...] | None = attrs.field(alias="content")
+    _content: bytes | tuple[Literal, ...] | None = attrs.field(alias="_content")
 
     @classmethod
     def from_array(cls, values: ArrayLike, shape: Shape | None = None) -> Literal:
         """A copy of `values`. A `shape` adds a layout, and must agree in all else."""
+        import numpy as np
+
         try:
             array = np.asarray(values)
         except ValueError as error:
@@ -43,11 +46,13 @@ class Literal:
 
     @classmethod
     def tuple_of(cls, elements: Iterable[Literal]) -> Literal:
+        """The tuple of these literals."""
         members = tuple(elements)
         return cls(Shape.tuple_of(member.shape for member in members), members)
 
     @classmethod
     def elided(cls, shape: Shape) -> Literal:
+        """A value of this shape that is not known, and prints as `{...}`."""
         return cls(shape, None)
 
     @property
@@ -58,8 +63,10 @@ class Literal:
         return self._content is None
 
     @property
-    def array(self) -> Array:
+    def array(self) -> NDArray[Any]:
         """The elements, as a read-only numpy array."""
+        import numpy as np
+
         if not isinstance(self._content, bytes):
             raise self._lacks("array")
         flat = np.frombuffer(self._content, self.shape.element_type.dtype)
@@ -73,7 +80,7 @@ class Literal:
         return self._content
 
     @property
-    def value(self) -> Array | tuple[Any, ...]:
+    def value(self) -> NDArray[Any] | tuple[Any, ...]:
         """An array, or nested tuples of arrays."""
         if self.shape.is_tuple:
             return tuple(element.value for element in self.elements)
@@ -86,17 +93,17 @@ class Literal:
         if isinstance(self._content, tuple):
             return f"( {', '.join(map(str, self._content))} )"
         if self.shape.is_scalar and self.shape.element_type is PrimitiveType.PRED:
-            return "true" if self.array else "false"
-        return _nest(format_numbers(self.array, self.shape.element_type), self.shape.dimensions)
+            return "true" if any(self._content) else "false"
+        return _nest(format_numbers(self._content, self.shape.element_type), self.shape.dimensions)
 
     def __repr__(self) -> str:
         small = self.shape.is_array and not self.is_elided and self.shape.element_count <= 10
         return f"<Literal {self.shape} {self if small else ELIDED_TEXT}>"
 
-    def text_with_shapes(self) -> str:
+    def _text_with_shapes(self) -> str:
         """As XLA prints it in an attribute, where nothing else gives its shape."""
         if isinstance(self._content, tuple):
-            return f"( {', '.join(element.text_with_shapes() for element in self._content)} )"
+            return f"( {', '.join(element._text_with_shapes() for element in self._content)} )"
         return f"{self.shape} {self}"
 
     def _lacks(self, what: str) -> HloError:
@@ -110,7 +117,7 @@ def _nest(words: list[str], dimensions: tuple[int, ...]) -> str:
     rank = len(dimensions)
     for axis in reversed(range(rank)):
         size = dimensions[axis]
-        groups = int(np.prod(dimensions[:axis]))
+        groups = math.prod(dimensions[:axis])
         opening, closing = "{ ", " }"
         if axis == rank - 1 and (rank == 1 or size <= 1):
             opening, closing = "{", "}"

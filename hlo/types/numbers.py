@@ -4,60 +4,58 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from hlo.diagnostics import HloError, quoted
+from hlo.types.limits import float_info, integer_range
 from hlo.types.primitive import PrimitiveType
-
-Array = np.ndarray[Any, np.dtype[Any]]
+from hlo.types.storage import pack_bits, pack_floats, rounded, unpack_bits, unpack_floats
 
 # XLA tries these few digits first, and prints all only if the value would not survive.
 _SHORT_DIGITS = {PrimitiveType.F32: 6, PrimitiveType.F64: 15}
 _PREDS = {"true": True, "false": False, "1": True, "0": False}
 
 
-def format_numbers(values: Array, element_type: PrimitiveType) -> list[str]:
-    """The text of each element, in row-major order."""
-    flat = np.ascontiguousarray(values).reshape(-1)
+def format_numbers(data: bytes, element_type: PrimitiveType) -> list[str]:
+    """The text of each element."""
     if element_type.is_complex:
-        component = element_type.component_type
-        parts = format_numbers(flat.view(component.dtype), component)
+        parts = format_numbers(data, element_type.component_type)
         return [f"({real}, {imag})" for real, imag in zip(parts[::2], parts[1::2])]
     if element_type.is_floating:
-        with np.errstate(all="ignore"):
-            return _format_floats(flat, element_type)
-    return [str(int(value)) for value in flat.tolist()]
+        return _format_floats(data, element_type)
+    if element_type is PrimitiveType.PRED:
+        return ["1" if byte else "0" for byte in data]
+    high, count = integer_range(element_type)[1], 1 << element_type.bit_width
+    return [str(bits - count if bits > high else bits) for bits in unpack_bits(data, element_type)]
 
 
-def parse_numbers(words: Sequence[str], element_type: PrimitiveType) -> Array:
-    """A flat array. A complex element takes two words."""
+def parse_numbers(words: Sequence[str], element_type: PrimitiveType) -> bytes:
+    """The bytes of a flat array. A complex element takes two words."""
     if element_type.is_complex:
-        return parse_numbers(words, element_type.component_type).view(element_type.dtype)
+        return _parse_floats(words, element_type.component_type)
     if element_type.is_floating:
-        with np.errstate(all="ignore"):
-            return _parse_floats(words, element_type)
+        return _parse_floats(words, element_type)
     if element_type.is_integral:
         return _parse_integers(words, element_type)
     try:
-        return np.array([_PREDS[word] for word in words], dtype=bool)
+        return bytes(_PREDS[word] for word in words)
     except KeyError as error:
         raise _not_a_value(error.args[0], element_type) from None
 
 
-def _format_floats(values: Array, element_type: PrimitiveType) -> list[str]:
+def _format_floats(data: bytes, element_type: PrimitiveType) -> list[str]:
     all_digits = math.ceil(element_type.significand_width * math.log10(2)) + 1
     digits = _SHORT_DIGITS.get(element_type, all_digits)
-    wide = values.astype(np.float64)
-    words = [f"{value:.{digits}g}" for value in wide.tolist()]
+    values = unpack_floats(data, element_type)
+    words = [f"{value:.{digits}g}" for value in values]
     if digits != all_digits:
-        read_back = np.array(list(map(float, words))).astype(values.dtype)
-        for index in np.flatnonzero(read_back != values):
-            words[index] = f"{wide[index]:.{all_digits}g}"
-    bits = _bits(values)
-    for index in np.flatnonzero(np.isnan(wide)):
-        words[index] = _format_nan(int(bits[index]), element_type)
+        read_back = rounded(list(map(float, words)), element_type)
+        words = [
+            word if back == value else f"{value:.{all_digits}g}"
+            for word, back, value in zip(words, read_back, values)
+        ]
+    if "nan" in words:
+        pairs = zip(words, unpack_bits(data, element_type))
+        words = [_format_nan(bits, element_type) if word == "nan" else word for word, bits in pairs]
     return words
 
 
@@ -70,26 +68,27 @@ def _format_nan(bits: int, element_type: PrimitiveType) -> str:
     return word if payload == _quiet_payload(element_type) else f"{word}({payload:#x})"
 
 
-def _parse_floats(words: Sequence[str], element_type: PrimitiveType) -> Array:
+def _parse_floats(words: Sequence[str], element_type: PrimitiveType) -> bytes:
     try:
-        wide = np.array(list(map(float, words)), dtype=np.float64)
+        values = list(map(float, words))
     except ValueError:
-        wide = np.array([_parse_float(word, element_type) for word in words], dtype=np.float64)
-    values = wide.astype(element_type.dtype)
-    fits = np.isfinite(wide) & np.isfinite(values.astype(np.float64))
-    has_nan = element_type.bit_width >= 8
-    if not has_nan:  # These types saturate, so an overflow leaves no mark.
-        fits &= np.abs(wide) <= _range(element_type)[1]
-    if fits.all():
-        return values
-    for index in np.flatnonzero(~fits).tolist():
-        word = words[index]
-        if not has_nan or not word.lstrip("-").startswith(("inf", "nan")):
-            low, high = _range(element_type)
-            raise _out_of_range(word, element_type, f"{low:g}", f"{high:g}")
+        values = [_parse_float(word, element_type) for word in words]
+    data = pack_floats(values, element_type)
+    if element_type.bit_width < 8:  # These types saturate, so an overflow leaves no mark.
+        largest = float(float_info(element_type).max)
+        for word, value in zip(words, values):
+            if not abs(value) <= largest:
+                raise _float_out_of_range(word, element_type)
+    stored = unpack_floats(data, element_type)
+    if all(map(math.isfinite, stored)):
+        return data
+    patterns = unpack_bits(data, element_type)
+    for index, (word, value) in enumerate(zip(words, stored)):
+        if not math.isfinite(value) and not word.lstrip("-").startswith(("inf", "nan")):
+            raise _float_out_of_range(word, element_type)
         if "(" in word:
-            _bits(values)[index] = _nan_with_payload(word, element_type)
-    return values
+            patterns[index] = _nan_with_payload(word, element_type)
+    return pack_bits(patterns, element_type)
 
 
 def _parse_float(word: str, element_type: PrimitiveType) -> float:
@@ -108,11 +107,9 @@ def _nan_with_payload(word: str, element_type: PrimitiveType) -> int:
     return (sign if word.startswith("-") else 0) | exponent | payload
 
 
-def _parse_integers(words: Sequence[str], element_type: PrimitiveType) -> Array:
-    width = element_type.bit_width
-    low = -(1 << (width - 1)) if element_type.is_signed else 0
-    high = low + (1 << width) - 1
-    values = []
+def _parse_integers(words: Sequence[str], element_type: PrimitiveType) -> bytes:
+    low, high = integer_range(element_type)
+    patterns, count = [], 1 << element_type.bit_width
     for word in words:
         try:
             value = int(word)
@@ -122,19 +119,8 @@ def _parse_integers(words: Sequence[str], element_type: PrimitiveType) -> Array:
             value += 1 << 64  # XLA reads every integer as 64 bits, and so takes these.
         if not low <= value <= high:
             raise _out_of_range(word, element_type, str(low), str(high))
-        values.append(value)
-    return np.array(values, np.int64 if low else np.uint64).astype(element_type.dtype)
-
-
-def _range(element_type: PrimitiveType) -> tuple[float, float]:
-    import ml_dtypes
-
-    info = ml_dtypes.finfo(element_type.dtype)
-    return float(info.min), float(info.max)
-
-
-def _bits(values: Array) -> Array:
-    return values.view(f"u{values.itemsize}")
+        patterns.append(value % count)
+    return pack_bits(patterns, element_type)
 
 
 def _has_nan_payloads(element_type: PrimitiveType) -> bool:
@@ -156,3 +142,8 @@ def _not_a_value(word: str, element_type: PrimitiveType) -> HloError:
 
 def _out_of_range(word: str, element_type: PrimitiveType, low: str, high: str) -> HloError:
     return HloError(f"{quoted(word)} is out of range for {element_type} ({low} to {high})")
+
+
+def _float_out_of_range(word: str, element_type: PrimitiveType) -> HloError:
+    info = float_info(element_type)
+    return _out_of_range(word, element_type, f"{float(info.min):g}", f"{float(info.max):g}")

@@ -7,18 +7,19 @@ from collections.abc import Iterable
 import attrs
 
 from hlo.diagnostics import HloError
-from hlo.types.fields import as_integer, as_tuple
+from hlo.types.fields import as_int, as_tuple
 
 
 @attrs.frozen
 class PaddingDimension:
     """Elements added before, after and between the operand's. A negative edge removes some."""
 
-    low: int = attrs.field(default=0, converter=as_integer)
-    high: int = attrs.field(default=0, converter=as_integer)
-    interior: int = attrs.field(default=0, converter=as_integer)
+    low: int = attrs.field(default=0, converter=as_int)
+    high: int = attrs.field(default=0, converter=as_int)
+    interior: int = attrs.field(default=0, converter=as_int)
 
     def padded_size(self, size: int) -> int:
+        """What a dimension of this size grows, or shrinks, to."""
         return self.low + size + max(size - 1, 0) * self.interior + self.high
 
 
@@ -30,6 +31,7 @@ class PaddingConfig:
 
     @classmethod
     def none(cls, rank: int) -> PaddingConfig:
+        """The padding that leaves an array of this rank as it is."""
         if rank < 0:
             raise HloError(f"a rank cannot be negative, but it is {rank}")
         return cls((PaddingDimension(),) * rank)
@@ -44,6 +46,7 @@ class PaddingConfig:
 
     @property
     def has_interior_padding(self) -> bool:
+        """Whether any dimension gets elements between the operand's."""
         return any(dimension.interior for dimension in self.dimensions)
 
     def __str__(self) -> str:

@@ -5,17 +5,20 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hlo.diagnostics import HloError
 from hlo.types.spelling import TextEnum
 
 if TYPE_CHECKING:
+    import numpy as np
     from numpy.typing import DTypeLike
 
 
 class PrimitiveType(TextEnum):
-    """The type of an array's elements, or the kind of a value that is not an array."""
+    """The type of an array's elements, or the kind of a value that is not an array.
+
+    `is_array`, `is_floating`, `is_complex`, `is_inexact` (either of those two), `is_signed`,
+    `is_unsigned` and `is_integral` say what kind it is. A pred is an array type, and none else.
+    """
 
     PRED = "pred"
     S1 = "s1"
@@ -59,32 +62,42 @@ class PrimitiveType(TextEnum):
         self.is_array = word not in ("tuple", "token", "opaque", "buffer")
         self.is_floating = word.startswith(("f", "bf"))
         self.is_complex = word.startswith("c")
+        self.is_inexact = self.is_floating or self.is_complex
         self.is_signed = word.startswith("s")
         self.is_unsigned = word.startswith("u")
         self.is_integral = self.is_signed or self.is_unsigned
 
     @classmethod
     def is_valid_name(cls, name: str) -> bool:
+        """Whether `from_name` takes it."""
         return any(member.value == name for member in cls)
 
     @classmethod
     def unsigned_of_width(cls, bit_width: int) -> PrimitiveType:
+        """The unsigned integer type of so many bits."""
         if not cls.is_valid_name(f"u{bit_width}"):
             raise HloError(f"no unsigned type is {bit_width} bits wide")
         return cls(f"u{bit_width}")
 
     @classmethod
     def from_dtype(cls, dtype: DTypeLike) -> PrimitiveType:
+        """The element type of a numpy dtype."""
+        import numpy as np
+
         try:
-            if isinstance(dtype, str) and dtype in _BY_DTYPE:
-                return _BY_DTYPE[dtype]
-            return _BY_DTYPE[np.dtype(dtype).newbyteorder("=").name]
+            if dtype is None:  # To numpy it means float64.
+                raise TypeError
+            if isinstance(dtype, str) and dtype in BY_DTYPE_NAME:
+                return BY_DTYPE_NAME[dtype]
+            return BY_DTYPE_NAME[np.dtype(dtype).newbyteorder("=").name]
         except (KeyError, TypeError):
             raise HloError(f"XLA has no element type for the dtype {dtype}") from None
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The numpy dtype. Types narrower than a byte take a byte each."""
+        import numpy as np
+
         self._require(self.is_array, "dtype", "an array type")
         name = _dtype_name(self)
         if hasattr(np, name):
@@ -96,6 +109,7 @@ class PrimitiveType(TextEnum):
 
     @cached_property
     def bit_width(self) -> int:
+        """The bits of one value. In memory it may take more: a pred has 1, and takes a byte."""
         self._require(self.is_array, "bit width", "an array type")
         if self is PrimitiveType.PRED:
             return 1
@@ -106,6 +120,12 @@ class PrimitiveType(TextEnum):
         """Bits of precision, the implicit leading one included."""
         self._require(self.is_floating, "significand", "a floating-point type")
         return _SIGNIFICANDS.get(str(self)) or int(str(self).partition("m")[2][0]) + 1
+
+    @cached_property
+    def exponent_width(self) -> int:
+        """The bits of a float's exponent. One type has no sign, and so a bit to spare."""
+        self._require(self.is_floating, "exponent", "a floating-point type")
+        return self.bit_width - self.significand_width + (self is PrimitiveType.F8E8M0FNU)
 
     @property
     def component_type(self) -> PrimitiveType:
@@ -130,4 +150,4 @@ def _dtype_name(element_type: PrimitiveType) -> str:
     return kind[str(element_type)[0]] + width + (f"_e{rest}" if exponent_mark else "")
 
 
-_BY_DTYPE = {_dtype_name(member): member for member in PrimitiveType if member.is_array}
+BY_DTYPE_NAME = {_dtype_name(member): member for member in PrimitiveType if member.is_array}

@@ -11,7 +11,7 @@ import attrs
 
 from hlo.diagnostics import HloError, counted, quoted
 from hlo.types.arithmetic import ceil_ratio
-from hlo.types.fields import as_integer, as_tuple
+from hlo.types.fields import as_int, as_tuple
 from hlo.types.layout import Layout
 from hlo.types.permutations import permute_inverse
 from hlo.types.primitive import PrimitiveType
@@ -49,7 +49,7 @@ class Shape:
     ) -> None:
         if not isinstance(element_type, PrimitiveType):
             element_type = PrimitiveType.from_name(element_type)
-        sizes = tuple(map(as_integer, dimensions))
+        sizes = tuple(map(as_int, dimensions))
         dynamic = frozenset(dynamic_dimensions)
         layout = layout or Layout.row_major(len(sizes))
         if sizes and not element_type.is_array:
@@ -75,36 +75,44 @@ class Shape:
 
     @staticmethod
     def tuple_of(elements: Iterable[Shape]) -> Shape:
+        """The shape of a tuple with these members."""
         return Shape(PrimitiveType.TUPLE, elements=elements)
 
     @staticmethod
     def buffer_of(array: Shape) -> Shape:
+        """The shape `b(array)`, of memory that ops may change in place."""
         if not array.is_array:
             raise HloError(f"a buffer holds an array, not {quoted(array)}")
         return Shape(PrimitiveType.BUFFER, elements=[array])
 
     @property
     def is_array(self) -> bool:
+        """Whether it has elements of one type. A scalar is an array too."""
         return self.element_type.is_array
 
     @property
     def is_tuple(self) -> bool:
+        """Whether it bundles other values, whose shapes are `elements`."""
         return self.element_type is PrimitiveType.TUPLE
 
     @property
     def is_token(self) -> bool:
+        """Whether it holds no data, and only orders side effects."""
         return self.element_type is PrimitiveType.TOKEN
 
     @property
     def is_scalar(self) -> bool:
+        """Whether it is an array of rank 0."""
         return self.element_type.is_array and not self.dimensions
 
     @property
     def is_static(self) -> bool:
+        """Whether no dimension is dynamic, in any member."""
         return not self.dynamic_dimensions and all(shape.is_static for shape in self.elements)
 
     @property
     def rank(self) -> int:
+        """The number of dimensions, which is 0 for what is no array."""
         return len(self.dimensions)
 
     @cached_property
@@ -136,15 +144,17 @@ class Shape:
         if not self.is_array:
             return sum(element.padded_byte_size for element in self.elements)
         self._require_sized_array("size")
-        return self._bytes_of(self.layout.padded_element_count(self.dimensions))
+        return self._bytes_of(self.layout._padded_element_count(self.dimensions))
 
     def with_element_type(self, element_type: PrimitiveType) -> Shape:
+        """The same array with elements of another type, which are not packed."""
         if element_type is self.element_type:
             return self
         layout = attrs.evolve(self.layout, element_size_in_bits=0)
         return attrs.evolve(self, element_type=element_type, layout=layout)
 
     def with_layout(self, layout: Layout) -> Shape:
+        """The same array, laid out in another way."""
         return attrs.evolve(self, layout=layout)
 
     def is_compatible(self, other: Shape) -> bool:
@@ -161,6 +171,7 @@ class Shape:
         )
 
     def subshape(self, index: ShapeIndex) -> Shape:
+        """The member at this path through nested tuples."""
         shape = self
         for step in index:
             if not shape.is_tuple or not 0 <= step < len(shape.elements):
@@ -232,7 +243,9 @@ class ProgramShape:
 
     parameters: tuple[Shape, ...] = attrs.field(converter=as_tuple)
     result: Shape
-    written: str | None = attrs.field(default=None, kw_only=True, eq=False, repr=False)
+    _written: str | None = attrs.field(
+        default=None, kw_only=True, eq=False, repr=False, alias="_written"
+    )
     """The text that was read, if it left out a layout: that can ask XLA to choose one."""
 
     def __str__(self) -> str:

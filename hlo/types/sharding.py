@@ -47,6 +47,7 @@ class Sharding(abc.ABC):
         return self
 
     def without_metadata(self) -> Self:
+        """The same sharding, without the notes on where it came from."""
         return attrs.evolve(self, metadata=()) if self.metadata else self
 
     @abc.abstractmethod
@@ -121,7 +122,7 @@ class TiledSharding(Sharding):
         devices = self.devices
         if order != sorted(order):
             dropped = [axis for axis in kinds if axis not in order]
-            devices = devices.transposed([*range(rank), *order, *dropped])
+            devices = devices._transposed([*range(rank), *order, *dropped])
         merged_sizes = tuple(math.prod(sizes[axis] for axis in axes) for axes in merged.values())
         devices = DeviceArray(counts + merged_sizes, devices.ids).simplified()
         return attrs.evolve(self, devices=devices, subgroups=tuple(merged))
@@ -184,6 +185,7 @@ class TupleSharding(Sharding):
         return TupleSharding(tuple(element.simplified() for element in self.elements))
 
     def without_metadata(self) -> Self:
+        """The same, for each leaf."""
         return attrs.evolve(self, elements=tuple(e.without_metadata() for e in self.elements))
 
     def _placement_text(self) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from hlo.diagnostics import HloError, did_you_mean, quoted
+from hlo.diagnostics import HloError, choice_hint, quoted
 
 _NAMED_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
 _READ_ONLY_ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "v": "\v", "?": "?"}
@@ -40,8 +40,7 @@ class TextEnum(enum.Enum):
         except ValueError:
             words = [str(member) for member in cls]
             kind = re.sub(r"(?<!^)(?=[A-Z])", " ", cls.__name__).lower()
-            hint = did_you_mean(str(name), words) or f"; expected one of {', '.join(words)}"
-            raise HloError(f"unknown {kind} {quoted(name)}{hint}") from None
+            raise HloError(f"unknown {kind} {quoted(name)}{choice_hint(name, words)}") from None
 
 
 def quote(text: str, mark: str = '"') -> str:

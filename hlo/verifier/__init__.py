@@ -1,5 +1,5 @@
 """Checks that a module is one that XLA accepts, and explains each fault."""
 
-from hlo.verifier.driver import check_instruction, diagnose, verify
+from hlo.verifier.driver import diagnose, verify, verify_instruction
 
-__all__ = ["check_instruction", "diagnose", "verify"]
+__all__ = ["diagnose", "verify", "verify_instruction"]

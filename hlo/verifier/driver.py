@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
-from operator import attrgetter
-
 import attrs
 
-from hlo.diagnostics import Diagnostic, HloError, HloWarning, VerifyError, note, quoted
+from hlo.diagnostics import Diagnostic, VerifyError, note, quoted, warn
 from hlo.ir import HloInstruction, HloModule
-from hlo.ir.ordering import post_order
+from hlo.ir.computation import reachable
+from hlo.ir.module import require_module
 from hlo.verifier.conventions import convention_faults
 from hlo.verifier.faults import Fault
 from hlo.verifier.graph import graph_faults
@@ -28,15 +26,14 @@ def verify(module: HloModule, *, mixed_precision: bool | None = None) -> None:
     diagnostics = diagnose(module, mixed_precision=mixed_precision)
     for diagnostic in diagnostics:
         if diagnostic.severity == "warning":
-            warnings.warn(HloWarning(diagnostic), stacklevel=2)
+            warn(diagnostic)
     if errors := [d for d in diagnostics if d.severity == "error"]:
         raise VerifyError(*errors)
 
 
 def diagnose(module: HloModule, *, mixed_precision: bool | None = None) -> list[Diagnostic]:
     """The errors that `verify` would raise and the warnings that it would give, as a list."""
-    if not isinstance(module, HloModule):
-        raise HloError(f"expected a module to verify, found {quoted(repr(module))}")
+    require_module(module)
     structural = list(graph_faults(module))
     checker = ShapeChecker(structural, mixed_precision=bool(mixed_precision))
     faults = checker.faults(module)
@@ -57,7 +54,7 @@ def diagnose(module: HloModule, *, mixed_precision: bool | None = None) -> list[
     return sorted(diagnostics, key=lambda d: (not d.span, d.span.start if d.span else 0))
 
 
-def check_instruction(instruction: HloInstruction, *, mixed_precision: bool = False) -> None:
+def verify_instruction(instruction: HloInstruction, *, mixed_precision: bool = False) -> None:
     """Raises a VerifyError if one instruction breaks its op's rule, or its layout or sharding is
     invalid. It need not be in a computation.
     """
@@ -70,7 +67,7 @@ def _excusing_dead_code(
     faults: list[Fault], module: HloModule, reporter: Reporter
 ) -> list[Diagnostic]:
     """A computation that the entry never reaches cannot keep the module from running."""
-    live = set(post_order([module.entry], attrgetter("callees")))
+    live = set(reachable([module.entry]))
     diagnostics = []
     for fault in faults:
         diagnostic = reporter.diagnostic(fault)

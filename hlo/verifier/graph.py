@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import TypeVar
 
 from hlo.diagnostics import counted, quoted
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.computation import dependencies
-from hlo.ir.ordering import post_order
+from hlo.ir.names import illegally_named
 from hlo.ops.rules.wording import named
+from hlo.verifier.cycles import Node, cycles, path_text
 from hlo.verifier.faults import Fault
-
-Node = TypeVar("Node", bound=HloInstruction | HloComputation)
 
 
 def graph_faults(module: HloModule) -> Iterator[Fault]:
@@ -103,13 +101,13 @@ def _strangers(computation: HloComputation) -> Iterator[Fault]:
 
 
 def _cycle_faults(instructions: Sequence[HloInstruction]) -> Iterator[Fault]:
-    for cycle in _cycles(instructions, dependencies):
-        message = f"{named(cycle[0])} depends on itself, through the cycle {_path(cycle)}"
+    for cycle in cycles(instructions, dependencies):
+        message = f"{named(cycle[0])} depends on itself, through the cycle {path_text(cycle)}"
         yield _edge_fault(cycle[0], cycle[1], message)
 
 
 def _schedule_faults(instructions: Sequence[HloInstruction]) -> Iterator[Fault]:
-    if any(_cycles(instructions, dependencies)):
+    if any(cycles(instructions, dependencies)):
         return  # No order would do.
     place = {inst: index for index, inst in enumerate(instructions)}
     for inst in instructions:
@@ -159,15 +157,19 @@ def _call_faults(module: HloModule) -> Iterator[Fault]:
                     )
         done.add(computation)
     if not is_ordered:
-        for cycle in _cycles(module.computations, attrgetter("callees")):
+        for cycle in cycles(module.computations, attrgetter("callees")):
             caller = next(i for i in cycle[0].instructions if cycle[1] in i.called_computations)
-            message = f"{quoted(cycle[0].name)} calls itself, by the recursion {_path(cycle)}"
+            message = f"{quoted(cycle[0].name)} calls itself, by the recursion {path_text(cycle)}"
             yield Fault(caller, message, help="HLO has no recursion: use a while loop")
 
 
 def _name_faults(module: HloModule) -> Iterator[Fault]:
-    help = "`rename` keeps names unique, and assigning to `name` does not"
+    help = "`rename` keeps names legal and unique, and assigning to `name` does not"
     instructions = [inst for c in module.computations for inst in c.instructions]
+    nodes: list[HloComputation | HloInstruction] = [*module.computations, *instructions]
+    for node in illegally_named(nodes):
+        owner = node if isinstance(node, HloInstruction) else None
+        yield Fault(owner, f"XLA could not read the name {quoted(node.name)}", help=help)
     for first, second in _namesakes(instructions):
         message = f"two instructions have the name {quoted(first.name)}, which must be unique"
         yield Fault(second, message, help=help, see=(("the other is here", first),))
@@ -183,37 +185,3 @@ def _namesakes(nodes: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
         for node in nodes:
             if (owner := owners.setdefault(node.name, node)) is not node:
                 yield owner, node
-
-
-def _cycles(nodes: Sequence[Node], needs: Callable[[Node], Iterable[Node]]) -> Iterator[list[Node]]:
-    """Cycles that share no node. Each ends with the node that it begins with."""
-    order = post_order(nodes, needs)
-    place = {node: index for index, node in enumerate(order)}
-    reported: set[Node] = set()
-    for node in order:
-        for needed in needs(node):
-            # Only an edge that closes a cycle leads to what a post-order puts no earlier.
-            if place[needed] >= place[node] and node not in reported:
-                cycle = [node, *_route(needed, node, needs)]
-                if reported.isdisjoint(cycle):
-                    yield cycle
-                reported.update(cycle)
-
-
-def _route(start: Node, goal: Node, needs: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    """The shortest path, found breadth first."""
-    came_from, queue = {start: start}, [start]
-    for node in queue:
-        for needed in needs(node):
-            if needed not in came_from:
-                came_from[needed] = node
-                queue.append(needed)
-    path = [goal]
-    while path[-1] is not start:
-        path.append(came_from[path[-1]])
-    return path[::-1]
-
-
-def _path(cycle: Sequence[Node]) -> str:
-    names = [quoted(node.name) for node in cycle]
-    return " -> ".join(names if len(names) <= 8 else [*names[:6], "...", names[-1]])

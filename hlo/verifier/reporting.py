@@ -84,8 +84,8 @@ def _spoken_for_by(inst: HloInstruction) -> HloInstruction:
 
 def _callees_named(inst: HloInstruction, key: str | None) -> list[HloComputation]:
     """The computations that stand after `key=`."""
-    attribute = inst.schema.by_key.get(key or "")
+    attribute = inst._schema.by_key.get(key or "")
     if attribute is None or attribute.refers is not Refers.COMPUTATION:
         return []
-    value = dict(attribute.spelling.write(getattr(inst, attribute.field), inst)).get(key or "", ())
+    value = dict(attribute.written(inst)).get(key or "", ())
     return list(value) if isinstance(value, tuple) else [value]

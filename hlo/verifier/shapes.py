@@ -134,6 +134,6 @@ def _wrong_result(inst: HloInstruction, inferred: Shape) -> Fault:
 
 def _rule_inputs(cls: type[HloInstruction]) -> Callable[[HloInstruction], tuple[Any, ...]]:
     """Gets the fields that the checks read, apart from the operands."""
-    ignored = {a.field for a in cls.schema.attributes if a.rank in (Rank.COMMON, Rank.LAST)}
+    ignored = {a.field for a in cls._schema.attributes if a.rank in (Rank.COMMON, Rank.LAST)}
     ignored |= {"name", "unknown_attributes"}
-    return attrgetter("sharding", *(f for f in cls.schema.other_fields if f not in ignored))
+    return attrgetter("sharding", *(f for f in cls._schema.other_fields if f not in ignored))

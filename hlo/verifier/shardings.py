@@ -72,7 +72,7 @@ def _device_problem(sharding: Sharding, partitions: int) -> str | None:
             case MeshSharding(mesh, dimensions):
                 others = [sharding.replicated, sharding.unreduced, sharding.manual]
                 if mesh.axes:
-                    mesh.arranged([*(dimension.axes for dimension in dimensions), *others])
+                    mesh._arranged([*(dimension.axes for dimension in dimensions), *others])
                     return _assignment_problem(mesh.devices, partitions)
     except HloError as error:
         return str(error)

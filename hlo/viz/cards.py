@@ -7,7 +7,10 @@ import attrs
 from hlo import ops
 from hlo.diagnostics import printable
 from hlo.ir import HloComputation, HloInstruction
+from hlo.ir.async_ops import opcode_as_written
 from hlo.ir.declare import Rank
+from hlo.ir.patterns import lone_op
+from hlo.ir.printing.attributes import spelled
 from hlo.types import Layout, Shape
 from hlo.viz.families import main_op
 
@@ -59,9 +62,7 @@ def title_of(instruction: HloInstruction) -> str:
             return f"parameter {instruction.number}"
         case ops.Fusion():
             return f"{main_op(instruction.computation).opcode} fusion"
-        case ops.AsyncOp(sugar=str(sugar)):
-            return sugar + instruction.opcode.removeprefix("async")
-    return instruction.opcode
+    return opcode_as_written(instruction)
 
 
 def shape_text(shape: Shape) -> str:
@@ -86,11 +87,10 @@ def folded_value(instruction: HloInstruction) -> str | None:
 
 def folded_callee(caller: HloInstruction, callee: HloComputation) -> str | None:
     """The one op that a reducer or a comparator applies to its two parameters, if that is all."""
-    if isinstance(caller, ops.ControlFlow | ops.AsyncOp) or len(callee.instructions) != 3:
+    root = lone_op(callee)
+    if root is None or isinstance(caller, ops.ControlFlow | ops.AsyncOp):
         return None
-    root, parameters = callee.root, callee.parameters
-    is_swapped = isinstance(root, _COMMUTATIVE) and root.operands == parameters[::-1]
-    if len(parameters) != 2 or not (root.operands == parameters or is_swapped):
+    if root.operands != callee.parameters and not isinstance(root, _COMMUTATIVE):
         return None
     if isinstance(root, ops.Compare):
         return " ".join(str(w) for w in ("compare", root.direction, root.comparison_type) if w)
@@ -101,9 +101,9 @@ def callee_roles(instruction: HloInstruction) -> list[tuple[str, HloComputation]
     """Each computation that it calls, with the key that names it, such as `body`."""
     written = [
         pair
-        for attribute in instruction.schema.attributes
-        if attribute.field in instruction.schema.callee_fields
-        for pair in attribute.spelling.write(getattr(instruction, attribute.field), instruction)
+        for attribute in instruction._schema.attributes
+        if attribute.field in instruction._schema.callee_fields
+        for pair in attribute.written(instruction)
     ]
     written += [(unknown.key, unknown.value) for unknown in instruction.unknown_attributes]
     roles = []
@@ -134,15 +134,13 @@ def _notes(instruction: HloInstruction) -> list[str]:
 
 
 def _own_attributes(instruction: HloInstruction) -> list[str]:
-    notes = []
-    for attribute in instruction.schema.attributes:
-        value = getattr(instruction, attribute.field)
-        if attribute.rank is Rank.OWN and value is not None and not attribute.refers:
-            for key, part in attribute.spelling.write(value, instruction):
-                if key not in _BOOKKEEPING and part is not None:
-                    text = attribute.spelling.codecs[key].show(part)
-                    notes.append(text if key == "custom_call_target" else f"{key}={text}")
-    return notes
+    return [
+        text if key == "custom_call_target" else f"{key}={text}"
+        for attribute in instruction._schema.attributes
+        if attribute.rank is Rank.OWN and not attribute.refers
+        for key, text in spelled(instruction, attribute).items()
+        if key not in _BOOKKEEPING
+    ]
 
 
 def _contents(fused: HloComputation) -> str:

@@ -13,7 +13,7 @@ from typing import Literal, get_args
 import attrs
 
 from hlo.analysis import CostModel
-from hlo.diagnostics import HloError, did_you_mean, quoted
+from hlo.diagnostics import HloError, choice_hint, quoted
 from hlo.ir import HloInstruction
 from hlo.viz.cards import clipped
 from hlo.viz.families import FAMILIES, family_of
@@ -52,8 +52,7 @@ def coloring(
         return _by_sharding(instructions)
     if color in ("flops", "bytes"):
         return _by_cost(color, instructions, costs or CostModel())
-    hint = did_you_mean(str(color), COLORS) or f"; expected one of {', '.join(COLORS)}"
-    raise HloError(f"cannot colour by {quoted(color)}{hint}")
+    raise HloError(f"cannot colour by {quoted(color)}{choice_hint(color, COLORS)}")
 
 
 def _by_sharding(instructions: Sequence[HloInstruction]) -> Coloring:

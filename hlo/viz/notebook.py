@@ -5,7 +5,7 @@ from __future__ import annotations
 from hlo.diagnostics import HloError
 from hlo.ir import HloInstruction
 from hlo.viz.cards import clipped
-from hlo.viz.pictures import Subject, svg_within
+from hlo.viz.pictures import Subject, as_svg, draw
 
 _MOST_BOXES = 150
 _MOST_LINES = 60
@@ -17,7 +17,7 @@ def representations(subject: object) -> dict[str, str]:
     assert isinstance(subject, Subject)
     text = _text(subject)
     try:
-        return {"image/svg+xml": svg_within(_MOST_BOXES, subject, depth=1), "text/plain": text}
+        return {"image/svg+xml": as_svg(draw(subject, _MOST_BOXES, depth=1)), "text/plain": text}
     except HloError as error:
         is_line = isinstance(subject, HloInstruction)
         reason = f"\n// Not drawn: {error.diagnostics[0].message}"

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TypedDict, Unpack
 
-from hlo.diagnostics import Diagnostic, HloError, quoted
+from hlo.diagnostics import Diagnostic, HloError, expected, quoted
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.viz import dot, graphviz, regions
 from hlo.viz.colors import Color, coloring
@@ -20,44 +19,56 @@ _MOST_BOXES_WITH_OPEN_FUSIONS = 60
 _PNG_SCALE = {"dpi": "144", "size": "60,60"}  # In inches. A larger picture shrinks to fit.
 
 
-class Options(TypedDict, total=False):
-    """The keywords of `to_dot`."""
-
-    color: Color
-    depth: int
-    open_fusions: bool | None
-    mark: Iterable[HloInstruction]
-
-
-def to_dot(subject: Subject, **options: Unpack[Options]) -> str:
+def to_dot(
+    subject: Subject,
+    *,
+    color: Color = "family",
+    depth: int = DEFAULT_DEPTH,
+    open_fusions: bool | None = None,
+    mark: Iterable[HloInstruction] = (),
+) -> str:
     """A module, a computation or the neighbourhood of an instruction, in Graphviz's language.
 
     `color` is "family", "flops", "bytes" or "sharding". `depth` is the radius of a neighbourhood.
     `open_fusions` draws each fusion's body in its place, which by default a small module does.
     The instructions in `mark` get a heavy border.
     """
-    return _draw(subject, None, **options)
+    return draw(subject, None, color, depth, open_fusions, mark)
 
 
-def to_svg(subject: Subject, **options: Unpack[Options]) -> str:
+def to_svg(
+    subject: Subject,
+    *,
+    color: Color = "family",
+    depth: int = DEFAULT_DEPTH,
+    open_fusions: bool | None = None,
+    mark: Iterable[HloInstruction] = (),
+) -> str:
     """The picture of `to_dot`, laid out as SVG. It needs the `viz` extra."""
-    return svg_within(MOST_BOXES, subject, **options)
+    return as_svg(draw(subject, MOST_BOXES, color, depth, open_fusions, mark))
 
 
-def to_png(subject: Subject, **options: Unpack[Options]) -> bytes:
+def to_png(
+    subject: Subject,
+    *,
+    color: Color = "family",
+    depth: int = DEFAULT_DEPTH,
+    open_fusions: bool | None = None,
+    mark: Iterable[HloInstruction] = (),
+) -> bytes:
     """The picture of `to_dot`, laid out as PNG. It needs the `viz` extra."""
-    return graphviz.render(_draw(subject, MOST_BOXES, **options), "png", **_PNG_SCALE)
+    source = draw(subject, MOST_BOXES, color, depth, open_fusions, mark)
+    return graphviz.render(source, "png", **_PNG_SCALE)
 
 
-def svg_within(most_boxes: int, subject: Subject, **options: Unpack[Options]) -> str:
-    svg = graphviz.render(_draw(subject, most_boxes, **options), "svg").decode()
+def as_svg(source: str) -> str:
+    svg = graphviz.render(source, "svg").decode()
     return svg[svg.index("<svg") :]  # Without the prologue it can stand inside a page, too.
 
 
 def require_subject(subject: object) -> None:
     if not isinstance(subject, Subject):
-        found = quoted(type(subject).__name__)
-        raise HloError(f"expected a module, a computation or an instruction to draw, found {found}")
+        raise expected("a module, a computation or an instruction to draw", subject)
 
 
 def require_drawable(scene: Scene, most_boxes: int = MOST_BOXES) -> None:
@@ -71,15 +82,15 @@ def require_drawable(scene: Scene, most_boxes: int = MOST_BOXES) -> None:
         )
 
 
-def _draw(
+def draw(
     subject: Subject,
     most_boxes: int | None,
-    *,
     color: Color = "family",
     depth: int = DEFAULT_DEPTH,
     open_fusions: bool | None = None,
     mark: Iterable[HloInstruction] = (),
 ) -> str:
+    """The DOT source of a picture."""
     require_subject(subject)
     marked = set(mark) | ({subject} if isinstance(subject, HloInstruction) else set())
     for each in marked:
@@ -97,7 +108,7 @@ def _scene(
     if isinstance(subject, HloModule):
         shown = regions.outline(subject)
         if open_fusions is None:
-            size = sum(len(computation.instructions) for computation in subject.computations)
+            size = subject.instruction_count
             open_fusions = size <= _MOST_BOXES_WITH_OPEN_FUSIONS
     elif isinstance(subject, HloComputation):
         shown = list(subject.instructions)

@@ -12,9 +12,9 @@ MODULE = module_of("ROOT x = f32[4] parameter(0)")
 @pytest.mark.parametrize(
     ("function", "arguments", "expected"),
     [
-        (analysis.stats, ["a.hlo"], "a module, found `str`"),
+        (analysis.stats, ["a.hlo"], "a module, found `'a.hlo'`"),
         (analysis.find, ["a.hlo"], "a module"),
-        (analysis.estimate_memory, [MODULE.entry], "a module, found `HloComputation`"),
+        (analysis.estimate_memory, [MODULE.entry], "a module, found `<HloComputation"),
         (analysis.diff, ["a.hlo", MODULE], "a module"),
         (analysis.diff, [MODULE, "b.hlo"], "a module"),
         (analysis.reduce, ["a.hlo", bool], "a module"),

@@ -51,7 +51,7 @@ def test_source_lines_come_along():
     assert extract(original).entry.root.call_stack == original.call_stack != ()
 
 
-@pytest.mark.parametrize("arguments", [["body"], ["%loop", "--computation"]])
+@pytest.mark.parametrize("arguments", [["body"], ["%loop", "--as-computation"]])
 def test_the_command_takes_a_computation(arguments):
     result = run("extract", "-", *arguments, stdin=counting_loop().to_text())
     assert hlo.parse(result.stdout).entry.root.name == "t"
@@ -61,7 +61,7 @@ def test_the_command_takes_a_computation(arguments):
     ("arguments", "status", "message"),
     [
         (["bodyy"], 1, "did you mean `body`"),
-        (["n", "--computation"], 1, "calls no computation"),
+        (["n", "--as-computation"], 1, "calls no computation"),
         (["body", "--depth", 1], 2, "taken whole"),
     ],
 )

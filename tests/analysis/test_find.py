@@ -51,10 +51,10 @@ def test_surroundings_stop_at_their_depth():
     ("flags", "status"),
     [
         (["--opcode", "negate"], 0),
-        (["--min-size", "1GiB"], 1),
-        (["--type", "f33"], 2),
+        (["--min-bytes", "1GiB"], 1),
+        (["--element-type", "f33"], 2),
         (["--shape", "f32[8"], 2),
-        (["--min-size", "much"], 2),
+        (["--min-bytes", "much"], 2),
     ],
 )
 def test_it_exits_like_grep(flags, status):
@@ -75,7 +75,7 @@ def test_the_json_tells_matches_from_neighbours():
     data = json.loads(
         run("find", "-", "--name", "half", "--users", 1, "--json", stdin=text_of(ENTRY)).stdout
     )
-    assert [(i["name"], i["is_match"]) for i in data["instructions"]] == [
+    assert [(i["name"], i["is_match"]) for i in data["found"]] == [
         ("half", True),
         ("both", False),
     ]

@@ -94,8 +94,8 @@ def test_padding_and_peaks_by_memory_space():
 
 
 def test_the_command_can_look_at_one_space():
-    assert "Estimated peak: 800B" in run("memory", "-", "--space", 5, stdin=TILED).stdout
-    assert "the module uses: 0, 5" in run("memory", "-", "--space", 1, stdin=TILED).stderr
+    assert "Estimated peak: 800B" in run("memory", "-", "--memory-space", 5, stdin=TILED).stdout
+    assert "the module uses: 0, 5" in run("memory", "-", "--memory-space", 1, stdin=TILED).stderr
 
 
 def test_what_has_no_size_is_named():

@@ -91,7 +91,7 @@ def test_the_json_is_exact():
     assert [row["name"] for row in data["uncounted"]] == ["c"]
 
 
-@pytest.mark.parametrize("flags", [["--seconds", 0], ["--seconds", "nan"], ["--depth", 1]])
+@pytest.mark.parametrize("flags", [["--seconds", 0], ["--seconds", "nan"], ["--scope-depth", 1]])
 def test_bad_flags_are_refused(flags):
     assert run("stats", EXAMPLE, *flags).exit_code == 2
 

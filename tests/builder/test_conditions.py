@@ -3,9 +3,25 @@ import pytest
 import hlo
 
 
-def test_the_bool_that_equality_gives_draws_a_warning_as_a_condition():
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda b, x: b.select(x != 0, x, 1.0),
+        lambda b, x: (x == 0) & (x > 1),
+        lambda b, x: b.and_(x >= 0, x != 0),
+        lambda b, x: b.convert(x == 0, "f32"),
+        lambda b, x: b.conditional(x == 0, [x, x], [abs, abs]),
+        lambda b, x: b.while_((0, x), lambda i, v: i == 0, lambda i, v: (i + 1, v)),
+        lambda b, x: b.build(x == 0),
+    ],
+)
+def test_the_bool_that_equality_gives_is_refused(build):
     b = hlo.Builder("main")
     x = b.parameter("f32[3]")
-    for build in (lambda: b.select(x != 0, x, 1.0), lambda: (x == 0) & (x > 1)):
-        with pytest.warns(hlo.HloWarning, match="use `compare"):
-            build()
+    with pytest.raises(hlo.HloError, match="use `compare"):
+        build(b, x)
+
+
+def test_a_number_takes_the_type_of_a_list_beside_it():
+    b = hlo.Builder("main")
+    assert hlo.evaluate(b.build(b.maximum([-1.5, 2.0], 0))).tolist() == [0, 2]

@@ -53,7 +53,7 @@ def test_a_tuple_instruction_is_passed_whole():
         (lambda b, x: b.reduce(x, 0, [0], max), "neither true nor false"),
         (lambda b, x: b.reduce(x, 0, [0], lambda p, q: p < q), "pred"),
         (lambda b, x: b.while_((0, x), lambda i, x: i < 1, lambda i, x: i), "body"),
-        (lambda b, x: b.conditional(True, [x], [abs, abs]), "each branch needs one argument"),
+        (lambda b, x: b.conditional(np.True_, [x], [abs, abs]), "each branch needs one argument"),
     ],
 )
 @pytest.mark.parametrize("is_parsed", [False, True])

@@ -71,7 +71,7 @@ def test_any_basic_index(key):
         ("n * 0.5", "`0.5` is not a value of the element type s32"),
         ("n + 2**31", "s32 cannot hold `2147483648`"),
         ("x + 1j", "not a value of the element type f32"),
-        ("x + True", "not a value of the element type f32"),
+        ("x + True", "is a Python bool"),
         ("x + 'one'", "expected a number"),
         ("x + None", "expected a number"),
         ("x + np.ones(2, np.float32)", "sizes 3 and 2 do not broadcast"),

@@ -6,7 +6,7 @@ import pytest
 from docs.tools.course_programs import program_texts
 from docs.tools.pages import CHAPTERS, COURSE, PAGES, refreshed, with_outputs
 
-STALE = "out of date: run `python -m docs.tools.refresh`, and read the diff"
+STALE = "out of date: run `make refresh`, and read the diff"
 
 
 def name(page):

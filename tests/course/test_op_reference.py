@@ -9,7 +9,7 @@ PAGE = (ROOT / "docs" / "ops.md").read_text(encoding="utf-8")
 
 
 def test_the_page_is_current():
-    assert reference() == PAGE, "out of date: run `python -m docs.tools.refresh`"
+    assert reference() == PAGE, "out of date: run `make refresh`"
 
 
 def test_every_opcode_of_the_package_is_described():

@@ -150,8 +150,8 @@ def test_max_steps_counts_iterations():
     x = np.zeros(3, np.int32)
     module = module_of(WHILE, x, callees=loop("s32[3]", "a, b", "", 40))
     heard = []
-    assert hlo.evaluate(module, x, max_steps=40, progress=lambda _, n: heard.append(n))[0] == 40
-    assert heard == [16, 32]
+    assert hlo.evaluate(module, x, max_steps=40, progress=heard.append)[0] == 40
+    assert [progress.loop_iterations for progress in heard] == [16, 32]
     with pytest.raises(hlo.HloError, match="while `r` is still running after 39 loop iterations"):
         hlo.evaluate(module, x, max_steps=39)
 

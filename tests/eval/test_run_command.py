@@ -4,12 +4,14 @@ import json
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import hlo
 from hlo.cli import main
-from hlo.cli.commands import run as run_command
+from hlo.cli import progress as cli_progress
 from tests.eval.programs import array
 
 SUBTRACT = """HloModule m
@@ -157,10 +159,58 @@ def test_bad_files():
 
 
 def test_progress_shows_only_on_a_terminal(monkeypatch, capsys):
-    monkeypatch.setattr(run_command, "_SECONDS_BEFORE_PROGRESS", 0)
-    with run_command._progress_line(enabled=True) as progress:
+    monkeypatch.setattr(cli_progress, "_SECONDS_BEFORE_PROGRESS", 0)
+    with cli_progress.progress_line(enabled=True) as progress:
         assert progress is None
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    with run_command._progress_line(enabled=True) as progress:
-        progress(0.25, 1200)
+    with cli_progress.progress_line(enabled=True) as progress:
+        progress(hlo.eval.Progress(share_done=0.25, loop_iterations=1200))
     assert "25% of the instructions, 1,200 loop iterations" in capsys.readouterr().err
+
+
+def test_keys_that_name_no_parameter_go_in_order_with_a_warning():
+    np.savez("typo.npz", y=X, xx=Y)
+    done = hlo_run(SUBTRACT, "typo.npz")
+    assert done.stdout == "result: f32[2] [4, 5]\n"
+    assert "so they go in stored order: y, xx" in done.stderr
+
+
+@pytest.mark.parametrize("debug_info", [False, True])
+def test_the_keys_of_a_dict_find_the_parameters_that_jax_made_of_it(debug_info):
+    params = {"w": X, "b": Y}  # JAX sorts the keys, so the stored order is the wrong one.
+    function = jax.jit(lambda params: params["w"] - params["b"])
+    np.savez("params.npz", **params)
+    done = hlo_run(function.lower(params).as_text("hlo", debug_info=debug_info), "params.npz")
+    assert (done.stdout, done.stderr) == ("result: f32[2] [4, 5]\n", "")
+
+
+def test_results_are_not_written_over_a_file_of_another_kind():
+    Path("model.hlo").write_text(SUBTRACT)
+    assert hlo_run(SUBTRACT, "--random", "-o", "model.hlo").exit_code == 2
+    assert Path("model.hlo").read_text() == SUBTRACT
+
+
+MASKED_FIRST = """ENTRY e { x = f32[2] constant({0, 1})
+masked = f32[2] log(x) finite = f32[2] maximum(masked, x)
+negative = f32[2] negate(finite) ROOT real = f32[2] sqrt(negative) }"""
+
+
+def test_the_search_can_go_past_an_infinity_that_is_masked():
+    def blamed(*flags):
+        done = hlo_run(MASKED_FIRST, "--find-nan", "--json", *flags)
+        data = json.loads(done.stdout)
+        assert done.exit_code == 1
+        assert (data["results"] is None) == (not flags)
+        return [(c["name"], c["index"], c["element"]) for c in data["non_finite"]]
+
+    assert blamed() == [("masked", [0], "-inf")]
+    assert blamed("--keep-going") == [("masked", [0], "-inf"), ("real", [1], "nan")]
+
+
+def test_a_nan_in_the_result_is_never_passed_over():
+    take = hlo.jax.lower(lambda x, i: jax.numpy.take(x, i) + 1, X, np.int32([0, 0]))
+    assert hlo.eval.find_nan(take, X, np.int32([1, 0])) == []
+    (culprit,) = hlo.eval.find_nan(take, X, np.int32([1, 7]))
+    assert (culprit.instruction.opcode, culprit.index) == ("select", (1,))
+    (culprit,) = hlo.eval.find_nan(hlo.parse("ENTRY e { c = f32[] constant(nan) }"))
+    assert culprit.diagnostic.message == "constant `c` lets in a constant NaN"

@@ -295,3 +295,11 @@ def test_a_dynamic_parameter_takes_any_size_up_to_its_bound():
     assert hlo.evaluate(module, [1, 2]).tolist() == [-1, -2]
     with pytest.raises(hlo.HloError, match=r"must be f32\[<=3\]"):
         hlo.evaluate(module, [1, 2, 3, 4])
+
+
+def test_a_bit_generator_may_give_the_bits_alone():
+    def run(shape):
+        line = f"r = {shape} rng-bit-generator(s), algorithm=rng_philox"
+        return hlo.evaluate(hlo.parse(f"ENTRY e {{ s = u64[2] constant({{1, 2}}) {line} }}"))
+
+    assert run("u32[5]").tolist() == run("(u64[2], u32[5])")[1].tolist()

@@ -38,7 +38,7 @@ def test_a_trip_through_our_text_changes_no_bit(stage):
     function = jax.jit(lambda x: (x * -0.0, jnp.where(x >= 0, table, 0), jnp.exp(x) @ x))
     wanted = [np.asarray(array).tobytes() for array in function(X)]
     for passes, changed in ((rename, True), ([], False)):
-        with inside_xla(passes, stage=stage) as records:
+        with inside_xla(passes, when=stage) as records:
             assert [np.asarray(array).tobytes() for array in function(X)] == wanted
         assert [record.changed for record in records] == [changed]
         assert records[0].module.is_scheduled == (stage == "after-scheduling")
@@ -51,7 +51,7 @@ def test_values_that_a_rule_makes_one_keep_their_own_memory(stage):
         looped = jax.lax.fori_loop(0, 3, lambda _, s: (sin(s[1]), s[0] @ x), (sin(y), x))
         return *looped, sin(y), y
 
-    with inside_xla(["unfuse", drop_sine], stage=stage):
+    with inside_xla(["unfuse", drop_sine], when=stage):
         results = jax.jit(program, static_argnums=0)(jnp.sin, X)
     np.testing.assert_allclose(results, program(lambda x: x, X), rtol=1e-6)
 

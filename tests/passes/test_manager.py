@@ -179,7 +179,7 @@ def test_the_record_has_firings_timings_and_snapshots():
     assert [(r.name, r.changed) for r in record.runs] == [("add_to_multiply", True), ("dce", False)]
     assert record.runs[0].before.entry.root.opcode == "add"
     timing = record.timings["dce"]
-    assert timing.calls == 1 and timing.total == timing.longest > 0
+    assert timing.calls == 1 and timing.total_seconds == timing.longest_seconds > 0
 
 
 def test_repeat_runs_at_most_so_many_times():

@@ -6,7 +6,7 @@ import pytest
 import hlo
 from hlo.passes import PassManager, constant_folding, memory_order
 from hlo.passes.framework.pipeline import PASSES
-from hlo.passes.scheduling.buffer_uses import Liveness
+from hlo.passes.scheduling.buffer_uses import BufferUses
 from tests.passes.chains import random_chain
 from tests.passes.graphs import SUM, expression, module_of, opcodes
 from tests.random_programs import random_module
@@ -176,7 +176,7 @@ def test_a_bitcast_is_spelled_out_by_its_layouts(result):
 
 
 def _peak(computation):
-    return Liveness(computation).peak_bytes(range(len(computation.instructions)))
+    return BufferUses(computation).peak_bytes(range(len(computation.instructions)))
 
 
 def test_the_scheduler_finishes_one_branch_before_it_begins_the_next():
@@ -259,5 +259,5 @@ def test_the_body_of_a_custom_fusion_stays_as_it_is():
 
 
 def test_memory_order_asks_for_a_computation():
-    with pytest.raises(hlo.HloError, match="expected a computation, found `HloModule`"):
+    with pytest.raises(hlo.HloError, match="expected a computation, found `<HloModule"):
         memory_order(module_of("ROOT x = f32[] parameter(0)"))

@@ -54,3 +54,12 @@ def test_every_opcode_of_xla_has_a_class_and_a_sample():
     assert names <= set(hlo.ops.__all__)
     assert names == {type(i).__name__ for text in SAMPLES for i in hlo.parse(text).instructions()}
     assert len(OPERATIONS) > len(names)
+
+
+@pytest.mark.parametrize(
+    ("kind", "half_step"), [("bf16", 2**-8), ("f16", 2**-11), ("f8e5m2", 2**-3)]
+)
+def test_a_constant_just_beside_a_tie_rounds_as_in_xla(kind, half_step):
+    numbers = ", ".join(repr(1 + n * half_step + d) for n in (1, 3) for d in (-(2**-40), 0, 2**-40))
+    text = f"HloModule m\nENTRY e {{ ROOT c = {kind}[6] constant({{{numbers}}}) }}"
+    assert hlo.parse(text).to_text("xla") == xla_prints(text)

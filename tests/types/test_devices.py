@@ -15,7 +15,7 @@ iota_lists = st.lists(st.integers(1, 3), min_size=1, max_size=5).flatmap(
 def test_an_iota_list_is_a_transposed_range(iota):
     ids = np.arange(len(iota)).reshape(iota.dimensions).transpose(iota.permutation).ravel()
     assert iota.to_array().tolist() == ids.tolist()
-    assert IotaList.recognise(ids) == iota.simplified()
+    assert IotaList._recognise(ids) == iota.simplified()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from hlo import HloError, PrimitiveType
+from hlo.types.limits import integer_range
 
 T = PrimitiveType
 ARRAY_TYPES = [t for t in T if t.is_array]
@@ -58,3 +59,12 @@ def test_significands_components_and_unsigned_types():
 def test_a_senseless_question_is_refused(ask):
     with pytest.raises(HloError):
         ask()
+
+
+def test_ranges_and_exponents_are_those_of_ml_dtypes():
+    for kind in PrimitiveType:
+        if kind.is_floating:
+            assert kind.exponent_width == ml_dtypes.finfo(kind.dtype).nexp, kind
+        elif kind.is_integral:
+            limits = ml_dtypes.iinfo(kind.dtype)
+            assert integer_range(kind) == (limits.min, limits.max), kind

@@ -53,7 +53,7 @@ def test_every_op_has_a_rule_unless_anything_goes():
 def test_the_docstring_of_an_elementwise_op_says_what_it_accepts():
     for cls in XLA_OPS:
         if cls.__module__ in ("hlo.ops.unary", "hlo.ops.binary") and cls is not ops.Copy:
-            assert f"Takes {cls.accepts.description}." in cls.__doc__
+            assert f"Takes {cls._accepts.description}." in cls.__doc__
 
 
 ODD_SHAPES = (

@@ -9,7 +9,7 @@ import hlo
 from hlo import ops
 from hlo.cli import main
 from hlo.ir import HloComputation, HloModule
-from hlo.verifier import check_instruction, diagnose
+from hlo.verifier import diagnose, verify_instruction
 from tests.docs_blocks import ROOT, run_page
 
 BAD = """HloModule m
@@ -90,16 +90,16 @@ def test_one_instruction_is_checked_outside_any_computation():
     x, half = parameter("f32[2]"), parameter("bf16[2]", "half")
     mixed = ops.Add(half, x, name="mixed")
     assert mixed.shape == x.shape
-    check_instruction(mixed, mixed_precision=True)
+    verify_instruction(mixed, mixed_precision=True)
     with pytest.raises(hlo.VerifyError, match="one element type"):
-        check_instruction(mixed)
+        verify_instruction(mixed)
 
 
 def test_an_instruction_whose_shape_was_never_inferred_is_shown_without_one():
     with pytest.raises(hlo.VerifyError) as refused:
         ops.Not(parameter("f32[2]"), name="n")
     with pytest.raises(hlo.VerifyError, match=r"%n = not\(%x\)"):
-        check_instruction(refused.value.instruction)
+        verify_instruction(refused.value.instruction)
 
 
 @pytest.mark.parametrize(
@@ -151,13 +151,13 @@ def test_the_command_passes_what_is_sound(run):
 
 def test_the_command_speaks_json(run):
     done = run("--json", "good.hlo", "bad.hlo", "-", input="ENTRY {")
-    good, bad, unreadable = json.loads(done.stdout)
+    good, bad, unreadable = json.loads(done.stdout)["files"]
     assert (done.exit_code, done.stderr) == (1, "")
-    assert good == {"file": "good.hlo", "ok": True, "diagnostics": []}
+    assert good == {"file": "good.hlo", "is_valid": True, "diagnostics": []}
     (error,) = bad["diagnostics"]
     assert (error["line"], error["column"], error["length"]) == (6, 30, 4)
     assert error["notes"][0]["line"] == 5
-    assert not unreadable["ok"]
+    assert not unreadable["is_valid"]
 
 
 def test_the_page_runs_and_shows_what_is_printed():

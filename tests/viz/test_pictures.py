@@ -180,7 +180,7 @@ def test_dot_needs_no_extra(module, monkeypatch):
 def test_misuse(module, draw):
     with pytest.raises(hlo.HloError, match="did you mean `flops`"):
         draw(module, color="flop")
-    with pytest.raises(hlo.HloError, match="found `str`"):
+    with pytest.raises(hlo.HloError, match="found `'module"):
         draw("module.hlo")
     with pytest.raises(hlo.HloError, match="negative"):
         draw(module["new"], depth=-1)

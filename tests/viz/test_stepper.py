@@ -146,7 +146,7 @@ def test_choosing_among_modules(tmp_path):
 def test_what_cannot_be_stepped_through(tmp_path):
     with pytest.raises(hlo.HloError, match="snapshots="):
         viz.passes_to_html(record(None))
-    with pytest.raises(hlo.HloError, match="found `HloModule`"):
+    with pytest.raises(hlo.HloError, match="found `<HloModule"):
         viz.passes_to_html(entry(*TWICE))
     (tmp_path / "module_0000.m.before_optimizations.txt").write_text(entry(*TWICE).to_text())
     with pytest.raises(hlo.HloError, match="xla_dump_hlo_pass_re"):

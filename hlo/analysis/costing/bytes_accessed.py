@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hlo import ops
 from hlo.ir import HloComputation, HloInstruction
+from hlo.ir.patterns import results_of
 from hlo.types import FusionKind
 
 _POINTER_BYTES = 8
@@ -76,10 +77,9 @@ def _fusion_bytes(fusion: ops.Fusion) -> int:
 
 
 def _bytes_written(body: HloComputation) -> int:
-    results = body.root.elements if isinstance(body.root, ops.Tuple) else (body.root,)
     return sum(
         (result.update if isinstance(result, ops.DynamicUpdateSlice) else result).shape.byte_size
-        for result in results
+        for result in results_of(body)
     )
 
 

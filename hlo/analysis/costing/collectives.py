@@ -10,7 +10,8 @@ import attrs
 from hlo import ops
 from hlo.diagnostics import HloError
 from hlo.ir import HloModule
-from hlo.types import Shape
+from hlo.ops.collective_bases import id_mode
+from hlo.types import CollectiveMode, Shape
 
 
 @attrs.frozen
@@ -31,7 +32,7 @@ def traffic(module: HloModule, runs: Iterable[tuple[ops.Collective, int]]) -> tu
     sizes: dict[object, int | None] = {}
     for collective, times in runs:
         groups = getattr(collective, "replica_groups", None)
-        mode = groups, collective.channel_id is None, _uses_global_ids(collective)
+        mode = groups, id_mode(collective)
         if mode not in sizes:
             sizes[mode] = group_size(collective, module)
         row = rows.setdefault((collective.opcode.removesuffix("-start"), sizes[mode]), [0, 0, 0])
@@ -53,24 +54,16 @@ def group_size(collective: ops.Collective, module: HloModule) -> int | None:
     if len(sizes) > 1:
         return None
     replicas, partitions = module.replica_count, module.num_partitions
-    # What the ids stand for, and how many devices stand behind each.
-    match collective.channel_id is not None, _uses_global_ids(collective):
-        case False, _:
-            everyone, each = replicas, 1
-        case True, None:
-            everyone, each = partitions, 1
-        case True, False:
-            everyone, each = replicas, partitions
-        case _:
-            everyone, each = replicas * partitions, 1
+    # How many ids there are, and how many devices stand behind each.
+    everyone, each = {
+        CollectiveMode.CROSS_REPLICA: (replicas, 1),
+        CollectiveMode.CROSS_PARTITION: (partitions, 1),
+        CollectiveMode.CROSS_REPLICA_AND_PARTITION: (replicas, partitions),
+        CollectiveMode.FLATTENED_ID: (replicas * partitions, 1),
+    }[id_mode(collective)]
     if sizes:
         return sizes.pop() * each
     return everyone * each if replicas * partitions > 1 else None
-
-
-def _uses_global_ids(collective: ops.Collective) -> bool | None:
-    """None for the ops that have no such attribute."""
-    return getattr(collective, "use_global_device_ids", None)
 
 
 def _inputs(collective: ops.Collective) -> list[Shape]:

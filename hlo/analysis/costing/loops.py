@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from hlo import ops
-from hlo.analysis.arguments import wrong_kind
-from hlo.diagnostics import HloError
+from hlo.diagnostics import HloError, expected
 from hlo.ir import HloInstruction
 from hlo.types import Direction, ceil_ratio
+from hlo.types.limits import integer_range
 
 
 def trip_count(loop: ops.While) -> int | None:
@@ -16,7 +16,7 @@ def trip_count(loop: ops.While) -> int | None:
     a constant to a constant in constant steps, as those of `lax.scan` and `fori_loop` do.
     """
     if not isinstance(loop, ops.While):
-        raise wrong_kind("a `while` instruction", loop)
+        raise expected("a `while` instruction", loop)
     noted = _noted_count(loop)
     return _counter_count(loop) if noted is None else noted
 
@@ -57,9 +57,8 @@ def _counter_count(loop: ops.While) -> int | None:
     kind = counter.shape.element_type
     if not kind.is_integral:
         return None
-    lowest = -(1 << kind.bit_width - 1) if kind.is_signed else 0
-    wraps_around = not lowest <= start + count * step < lowest + (1 << kind.bit_width)
-    return None if wraps_around else count
+    low, high = integer_range(kind)
+    return count if low <= start + count * step <= high else None  # Or else it wraps around.
 
 
 def _step(loop: ops.While, slot: int) -> int | None:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from operator import attrgetter
 
 import attrs
 
 from hlo import ops
-from hlo.analysis.arguments import wrong_kind
 from hlo.analysis.costing.bytes_accessed import FREE_OPS, bytes_accessed
 from hlo.analysis.costing.loops import trip_count
 from hlo.analysis.costing.products import (
@@ -20,26 +18,11 @@ from hlo.analysis.costing.products import (
     main_result,
     size_of,
 )
-from hlo.diagnostics import HloError
+from hlo.diagnostics import HloError, expected
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.ordering import post_order
+from hlo.ops.custom_call import MARKERS
 from hlo.types import Shape
-
-_ANNOTATIONS = {
-    "LayoutConstraint",
-    "SPMDFullToShardShape",
-    "SPMDShardToFullShape",
-    "Sharding",
-    "annotate_device_placement",
-    "xla.sdy.FuncResultSharding",
-    "xla.sdy.GlobalToLocalShape",
-    "xla.sdy.LocalToGlobalShape",
-}
-
-
-def is_annotation(instruction: HloInstruction) -> bool:
-    """Whether it is a custom call that only tells the compiler something about its operand."""
-    return isinstance(instruction, ops.CustomCall) and instruction.target in _ANNOTATIONS
 
 
 @attrs.frozen
@@ -95,14 +78,14 @@ class CostModel:
             return self._instructions[subject]
         computation = subject.entry if isinstance(subject, HloModule) else subject
         if not isinstance(computation, HloComputation):
-            raise wrong_kind("an instruction, a computation or a module", subject)
+            raise expected("an instruction, a computation or a module", subject)
         if computation not in self._computations:
             self._count([computation])
         return self._computations[computation]
 
     def _count(self, computations: Iterable[HloComputation]) -> None:
-        known, callees = self._computations, attrgetter("callees")
-        for computation in post_order(computations, lambda c: () if c in known else callees(c)):
+        known = self._computations
+        for computation in post_order(computations, lambda c: () if c in known else c.callees):
             if computation not in known:
                 costs = {i: self._measure(i) for i in computation.instructions}
                 self._instructions.update(costs)
@@ -129,14 +112,14 @@ class CostModel:
             case ops.Conditional():
                 costs = [attrs.astuple(self._callee(branch)) for branch in instruction.branches]
                 return Cost(*map(max, zip(*costs)))
-            case ops.CustomCall() if is_annotation(instruction):
+            case ops.CustomCall() if instruction.target in MARKERS:
                 return NOTHING
             case ops.CustomCall(arguments):
                 flops = library_flops(instruction)
                 # The other results are mostly scratch space.
                 shapes = [main_result(instruction.shape), *(a.shape for a in arguments)]
                 return Cost(flops, 0, sum(shape.byte_size for shape in shapes))
-            case ops.UnknownOp():
+            case _ if isinstance(instruction, ops.UnknownOp) or not _is_built_in(instruction):
                 raise HloError("what it does is not known")
         work = self._arithmetic(instruction)
         return Cost(work.flops, work.transcendentals, bytes_accessed(instruction))
@@ -225,10 +208,13 @@ def _window_folds(reduction: ops.ReduceWindow) -> int:
         # A window that covers a whole dimension from every place is one reduction, broadcast.
         dimension, size = moving[0]
         reach = size - 1
-        if (dimension.size, dimension.padding_low, dimension.padding_high) == (
-            2 * reach + 1,
-            reach,
-            reach,
+        if (
+            dimension.size == 2 * reach + 1
+            and dimension.padding_low == dimension.padding_high == reach
         ):
             return result.element_count // max(size, 1) + reach
     return max(math.prod(d.size for d in window) - 1, 0) * result.element_count
+
+
+def _is_built_in(instruction: HloInstruction) -> bool:
+    return type(instruction).__module__.startswith("hlo.")

@@ -10,14 +10,14 @@ from typing import Literal, get_args
 import attrs
 
 from hlo import ops
-from hlo.analysis.arguments import require_module
 from hlo.analysis.costing.collectives import Traffic, traffic
 from hlo.analysis.costing.loops import trip_count
 from hlo.analysis.costing.model import NOTHING, Cost, CostModel
 from hlo.analysis.provenance import file_and_line, op_name, per_call_stack, scope_of
-from hlo.diagnostics import HloError, quoted
+from hlo.diagnostics import HloError, choice_hint, quoted
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.collector import collector_paused
+from hlo.ir.module import require_module
 
 Grouping = Literal["opcode", "scope", "source"]
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
@@ -27,7 +27,7 @@ _MOST_SCOPES = 10_000
 
 
 @attrs.frozen
-class Group:
+class CostGroup:
     """The instructions that share an opcode, a scope or a source line. That is "" if unknown."""
 
     key: str
@@ -42,7 +42,7 @@ class Stats:
     instructions: int
     computations: int
     cost: Cost
-    groups: tuple[Group, ...]
+    groups: tuple[CostGroup, ...]
     """The dearest first."""
     costs: dict[HloInstruction, Cost] = attrs.field(repr=False)
     """Each instruction that costs something, over all its runs. A fusion counts as one."""
@@ -70,7 +70,7 @@ def stats(
     model = CostModel(trip_counts=trip_counts)
     cost = model.of(module)
     shares = _Shares(module, model, _key_function(by, scope_depth), by == "scope")
-    groups = [Group(key, count, Cost(*sums)) for key, (count, *sums) in shares.groups.items()]
+    groups = [CostGroup(key, count, Cost(*sums)) for key, (count, *sums) in shares.groups.items()]
     groups.sort(key=lambda g: (-g.cost.flops, -g.cost.bytes_accessed, -g.instructions, g.key))
     return Stats(
         instructions=sum(group.instructions for group in groups),
@@ -96,7 +96,7 @@ def _key_function(by: Grouping, scope_depth: int | None) -> _Key:
     if by == "scope":
         scope = functools.cache(functools.partial(scope_of, depth=scope_depth))
         return lambda instruction, within: scope(op_name(instruction, within))
-    raise HloError(f"cannot group by {quoted(by)}: expected one of {', '.join(GROUPINGS)}")
+    raise HloError(f"cannot group by {quoted(by)}{choice_hint(by, GROUPINGS)}")
 
 
 @attrs.define

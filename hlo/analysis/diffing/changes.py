@@ -8,8 +8,9 @@ import attrs
 import numpy as np
 
 from hlo import ops
-from hlo.analysis.diffing.meaning import meaning, spelled, spelled_unknown
+from hlo.analysis.diffing.meaning import meaning
 from hlo.ir import HloInstruction, HloModule, codecs
+from hlo.ir.printing.attributes import spelled, spelled_unknown
 from hlo.types import Literal
 
 _LARGEST_SHOWN_LITERAL = 10
@@ -46,7 +47,7 @@ def header_changes(old: HloModule, new: HloModule) -> Iterator[FieldChange]:
         ignored = {"entry_computation_layout"} if len(layouts) == 1 else set()
     ignored.update(_UNCOMPARED_HEADER_FIELDS)
     differing = {"unknown_attributes"}
-    for attribute in old.schema.attributes:
+    for attribute in old._schema.attributes:
         (codec,) = attribute.spelling.codecs.values()
         before, after = (getattr(module, attribute.field) for module in (old, new))
         if codec.as_xla:
@@ -60,7 +61,7 @@ def header_changes(old: HloModule, new: HloModule) -> Iterator[FieldChange]:
 
 def _spelled(owner: HloInstruction | HloModule, fields: set[str]) -> dict[str, str]:
     texts = spelled_unknown(owner) if "unknown_attributes" in fields else {}
-    for attribute in owner.schema.attributes:
+    for attribute in owner._schema.attributes:
         if attribute.field in fields:
             texts |= spelled(owner, attribute)
     return texts

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from hlo import ops
-from hlo.analysis.arguments import require_module
 from hlo.analysis.costing.model import Cost, CostModel
 from hlo.analysis.diffing.changes import FieldChange, field_changes, header_changes
 from hlo.analysis.diffing.fingerprints import Fingerprints
 from hlo.analysis.diffing.matching import Matches, match
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.collector import collector_paused
+from hlo.ir.module import require_module
 
 _Pair = tuple[HloComputation, HloComputation]
 
@@ -37,6 +37,8 @@ class Diff:
     changed: tuple[Change, ...]
     module_fields: tuple[FieldChange, ...]
     """Changes to the header, and to the root or the thread of a computation."""
+    uncompared: tuple[HloInstruction, ...]
+    """The new module's constants whose values both dumps left out. They count as the same."""
     old_cost: Cost
     new_cost: Cost
     matches: dict[HloInstruction, HloInstruction] = attrs.field(repr=False)
@@ -44,6 +46,7 @@ class Diff:
 
     @property
     def is_same(self) -> bool:
+        """Whether nothing differs. What is `uncompared` still might."""
         return not (self.added or self.removed or self.changed or self.module_fields)
 
 
@@ -62,6 +65,9 @@ def diff(old: HloModule, new: HloModule, *, trip_counts: bool = False) -> Diff:
         removed=tuple(comparison.removed),
         changed=tuple(comparison.changed),
         module_fields=(*header_changes(old, new), *comparison.computation_fields),
+        uncompared=tuple(
+            b for a, b in comparison.matches.items() if _is_elided(a) and _is_elided(b)
+        ),
         old_cost=model.of(old),
         new_cost=model.of(new),
         matches=comparison.matches,
@@ -115,7 +121,7 @@ class _Comparison:
         matches = self._matched[old, new]
         self.matches |= matches
         for a, b in matches.items():
-            if a.schema.callee_fields or a.unknown_attributes:
+            if a._schema.callee_fields or a.unknown_attributes:
                 for callees in zip(a.called_computations, b.called_computations):
                     if a.opcode == b.opcode:
                         self._match(*callees)
@@ -190,6 +196,10 @@ class _Comparison:
                 del gone[parameter.number], come[twin.number]
         if gone or come:
             yield FieldChange("operands", _names(gone.values()), _names(come.values()))
+
+
+def _is_elided(instruction: HloInstruction) -> bool:
+    return isinstance(instruction, ops.Constant) and instruction.literal.is_elided
 
 
 def _set_change(

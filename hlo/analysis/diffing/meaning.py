@@ -1,4 +1,4 @@
-"""An instruction's attributes as a comparison sees them, and as the text spells them."""
+"""An instruction's attributes as a comparison sees them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any
 from hlo import ops
 from hlo.diagnostics import HloError
 from hlo.ir import HloComputation, HloInstruction
-from hlo.ir.declare import Attribute
 from hlo.types import AccuracyMode, BackendConfig, Precision, ReplicaGroups, Sharding, TupleSharding
 
 
@@ -18,7 +17,7 @@ def meaning(
     instruction: HloInstruction, stand_in: Callable[[HloComputation], Hashable]
 ) -> dict[str, Hashable]:
     """The defining fields, with one spelling for each value and a stand-in for each callee."""
-    fields = instruction.defining_fields() | instruction._with_callees(stand_in)
+    fields = instruction._defining_fields() | instruction._with_callees(stand_in)
     if isinstance(instruction, ops.Collective):
         # The number is only a name. What matters is whether there is a channel.
         fields["channel_id"] = instruction.channel_id is not None
@@ -53,23 +52,3 @@ _RESPELLINGS: dict[str, Callable[[Any], Hashable]] = {
     "operand_precision": lambda values: () if set(values) <= {Precision.DEFAULT} else values,
     "unknown_attributes": lambda unknown: frozenset((u.key, u.value) for u in unknown),
 }
-
-
-def spelled(owner: object, attribute: Attribute) -> dict[str, str]:
-    """The keys that the text has for one field, each with its value."""
-    value = getattr(owner, attribute.field)
-    return {
-        key: _references(part) if attribute.refers else attribute.spelling.codecs[key].show(part)
-        for key, part in (attribute.spelling.write(value, owner) if value is not None else ())
-    }
-
-
-def spelled_unknown(owner: Any) -> dict[str, str]:
-    return {
-        unknown.key: unknown.value if isinstance(unknown.value, str) else _references(unknown.value)
-        for unknown in owner.unknown_attributes
-    }
-
-
-def _references(value: Any) -> str:
-    return ", ".join(f"%{item.name}" for item in (value if isinstance(value, tuple) else [value]))

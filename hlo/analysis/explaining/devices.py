@@ -5,8 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hlo.analysis.explaining.words import Explanation, Fact, exact_bytes, listed, under
 from hlo.diagnostics import HloError, counted, quoted
@@ -22,7 +24,6 @@ from hlo.types import (
     UniformSharding,
     ceil_ratio,
 )
-from hlo.types.numbers import Array
 
 _MOST_ROWS = 64
 _MOST_IDS = 16
@@ -74,11 +75,11 @@ def _mesh_facts(sharding: MeshSharding, shape: Shape | None) -> Iterator[Fact]:
             yield str(kind), f"along {listed(along)}, {_KINDS[kind]}"
     yield "replicated", f"along any other axis, {_KINDS[ShardingKind.REPLICATED]}"
     if sharding.dimensions:
-        holders = sharding.mesh.arranged([dimension.axes for dimension in sharding.dimensions])
+        holders = sharding.mesh._arranged([dimension.axes for dimension in sharding.dimensions])
         yield from _tile_facts(holders, shape)
 
 
-def _tile_facts(holders: Array, shape: Shape | None) -> Iterator[Fact]:
+def _tile_facts(holders: NDArray[Any], shape: Shape | None) -> Iterator[Fact]:
     """`holders` has a dimension for each of the value's, and a last one for a tile's devices."""
     counts = holders.shape[:-1]
     sizes = None

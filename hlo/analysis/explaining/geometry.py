@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hlo.analysis.explaining.words import Explanation, dimensions_of
-from hlo.diagnostics import counted
+from hlo.diagnostics import HloError, counted, quoted
 from hlo.types import ConvolutionDimensionNumbers, PaddingConfig, Shape, Window
 
 
@@ -23,6 +23,8 @@ def explain_padding(padding: PaddingConfig, operand: Shape | None = None) -> Exp
 def explain_window(window: Window, topic: str = "dimension") -> Explanation:
     facts = []
     for index, d in enumerate(window.dimensions):
+        if min(d.size, d.stride, d.base_dilation, d.window_dilation) < 1:
+            raise HloError(f"the window {quoted(window)} has a size, stride or dilation below 1")
         words = [f"covers {counted(d.size, 'element')}", f"moves by a stride of {d.stride}"]
         if d.window_dilation != 1:
             words.append(f"is dilated to take elements {d.window_dilation} apart")

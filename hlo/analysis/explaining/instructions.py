@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from hlo import ops
 from hlo.analysis.costing.model import CostModel
-from hlo.analysis.diffing.meaning import spelled, spelled_unknown
 from hlo.analysis.explaining.devices import explain_groups, explain_sharding
 from hlo.analysis.explaining.geometry import explain_labels, explain_padding, explain_window
 from hlo.analysis.explaining.shapes import explain_shape
@@ -18,6 +17,7 @@ from hlo.analysis.units import human_count
 from hlo.diagnostics import HloError
 from hlo.ir import HloInstruction
 from hlo.ir.declare import OP_CLASSES, Rank
+from hlo.ir.printing.attributes import spelled, spelled_unknown
 from hlo.types import FusionKind, PrimitiveType, Shape
 
 _FUSION_KINDS = {
@@ -29,7 +29,7 @@ _FUSION_KINDS = {
 
 
 def explain_opcode(cls: type[HloInstruction]) -> Explanation:
-    schema = cls.schema
+    schema = cls._schema
     operands = [name + "..." * is_many for name, is_many in schema.operand_fields.items()]
     attributes = [
         " ".join(f"{key}=" for key in a.spelling.codecs) + ("" if a.is_required else " (optional)")
@@ -74,7 +74,7 @@ def _known(value: HloInstruction) -> Shape | None:
 
 
 def _operand_facts(instruction: HloInstruction) -> Iterator[Fact]:
-    for field, is_many in instruction.schema.operand_fields.items():
+    for field, is_many in instruction._schema.operand_fields.items():
         value = getattr(instruction, field)
         yield from under(
             field,
@@ -154,7 +154,7 @@ def _is_well_typed(instruction: HloInstruction) -> bool:
 def _attribute_facts(instruction: HloInstruction, parts: list[Explanation]) -> list[Fact]:
     """The attributes that have no explanation of their own, as they are written."""
     written = spelled_unknown(instruction)
-    for attribute in instruction.schema.attributes:
+    for attribute in instruction._schema.attributes:
         if attribute.rank < Rank.LAST:
             written |= spelled(instruction, attribute)
     explained = {part.kind for part in parts}

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from hlo.analysis.arguments import wrong_kind
 from hlo.analysis.explaining.devices import explain_groups, explain_sharding
 from hlo.analysis.explaining.geometry import explain_labels, explain_padding, explain_window
 from hlo.analysis.explaining.instructions import explain_instruction, explain_opcode
 from hlo.analysis.explaining.shapes import element_words, explain_shape, layout_facts
 from hlo.analysis.explaining.words import Explanation
-from hlo.diagnostics import HloError, Source, counted, quoted
+from hlo.diagnostics import HloError, Source, counted, expected, quoted
 from hlo.ir import HloInstruction, codecs
 from hlo.ir.declare import op_class
 from hlo.text import parse_instruction
@@ -53,7 +52,7 @@ def explain(subject: str | HloInstruction, *, shape: Shape | str | None = None) 
     if isinstance(subject, HloInstruction):
         return explain_instruction(subject)
     if not isinstance(subject, str):
-        raise wrong_kind("a text or an instruction", subject)
+        raise expected("a text or an instruction", subject)
     applies_to = Shape.parse(shape) if isinstance(shape, str) else shape
     pieces = _REPORT_LINE.findall(subject) or [subject]
     if len(pieces) == 1:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import ml_dtypes
-
 from hlo.analysis.explaining.words import Explanation, Fact, exact_bytes, listed, under
 from hlo.diagnostics import HloError, counted, quoted
 from hlo.types import Layout, PrimitiveType, Shape, is_permutation, round_up
@@ -47,10 +45,9 @@ def element_words(kind: PrimitiveType) -> str:
         return f"a complex number of two {kind.component_type}"
     if kind.is_integral:
         return f"{'a signed' if kind.is_signed else 'an unsigned'} {kind.bit_width}-bit integer"
-    info = ml_dtypes.finfo(kind.dtype)
     return (
-        f"a float of {kind.bit_width} bits, with {info.nexp} for the exponent "
-        f"and {info.nmant} for the mantissa"
+        f"a float of {kind.bit_width} bits, with {kind.exponent_width} for the exponent "
+        f"and {kind.significand_width - 1} for the mantissa"
     )
 
 

@@ -9,10 +9,10 @@ from operator import attrgetter
 
 import attrs
 
-from hlo.analysis.arguments import require_module
 from hlo.analysis.memory.liveness import Lifetime, Liveness, Role
 from hlo.ir import HloInstruction, HloModule
 from hlo.ir.collector import collector_paused
+from hlo.ir.module import require_module
 from hlo.types import Shape
 from hlo.types.shape import ShapeIndex
 
@@ -35,6 +35,7 @@ class Buffer:
 
     @property
     def padding_bytes(self) -> int:
+        """The part of `bytes` that only fills up tiles."""
         return self.bytes - self.shape.byte_size
 
 
@@ -50,6 +51,7 @@ class MemoryUse:
 
     @property
     def peak_bytes(self) -> int:
+        """The most that is alive at any step."""
         return self.timeline[self.peak_step]
 
     @property

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from hlo import ops
-from hlo.analysis.costing.model import is_annotation
 from hlo.ir import HloInstruction
+from hlo.ir.patterns import results_of
+from hlo.ops.custom_call import MARKERS
 from hlo.types import Layout
 from hlo.types.shape import ShapeIndex
 
@@ -20,7 +21,7 @@ def is_view(instruction: HloInstruction) -> bool:
             shapes = operand.shape, instruction.shape
             return all(shape.layout == Layout.row_major(shape.rank) for shape in shapes)
         case ops.CustomCall([operand]):
-            return is_annotation(instruction) and operand.shape == instruction.shape
+            return instruction.target in MARKERS and operand.shape == instruction.shape
     return False
 
 
@@ -36,8 +37,7 @@ def overwritable(instruction: HloInstruction, index: ShapeIndex) -> list[tuple[i
             aliases = instruction.output_to_operand_aliasing
             return [(a.input_number, a.input_index) for a in aliases if a.output_index == index]
         case ops.Fusion():
-            root = instruction.computation.root
-            results = root.elements if isinstance(root, ops.Tuple) else (root,)
+            results = results_of(instruction.computation)
             return [(n, ()) for result in results[member : member + 1] for n in _in_place(result)]
         case (
             ops.DynamicUpdateSlice()

@@ -9,14 +9,14 @@ from typing import Any
 import attrs
 
 from hlo import ops
-from hlo.analysis.arguments import require_module, wrong_kind
 from hlo.analysis.reducing.mutators import MUTATORS, Mutator, is_work
 from hlo.analysis.reducing.tidying import tidy
-from hlo.diagnostics import HloError
+from hlo.diagnostics import HloError, expected
 from hlo.ir import HloComputation, HloModule
+from hlo.ir.module import require_module
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Progress:
     """Where a reduction stands after a call of the predicate."""
 
@@ -40,7 +40,7 @@ def reduce(
     """
     require_module(module)
     if not callable(predicate):
-        raise wrong_kind("a function that tests a module", predicate)
+        raise expected("a function that tests a module", predicate)
     return _Reduction(module, predicate, progress or (lambda _: None)).run()
 
 
@@ -60,7 +60,7 @@ class _Reduction:
     def run(self) -> HloModule:
         if not self._predicate(self._best.clone()):
             raise HloError("the original module does not pass the test, so nothing can be kept")
-        self._progress(Progress(self._best, True, self._tries, "the original"))
+        self._report(True, "the original")
         before = None
         while before != self._size:
             before = self._size
@@ -99,8 +99,13 @@ class _Reduction:
             self._best, self._size = candidate, size
         else:
             self._refused.add(digest)
-        self._progress(Progress(self._best, is_kept, self._tries, mutator.name))
+        self._report(is_kept, mutator.name)
         return is_kept
+
+    def _report(self, has_improved: bool, mutator: str) -> None:
+        self._progress(
+            Progress(best=self._best, has_improved=has_improved, tries=self._tries, mutator=mutator)
+        )
 
 
 def _size(module: HloModule, text: str) -> tuple[int, int, int]:

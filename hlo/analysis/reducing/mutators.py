@@ -10,23 +10,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
-import numpy as np
 
 from hlo import ops
+from hlo.analysis.reducing.loop_control import loop_control
 from hlo.analysis.reducing.tidying import (
     cut_off,
-    drop_members,
     drop_unused_parameters,
+    make_zero,
     replace,
-    results_of,
     set_results,
     uncalled_computations,
     unused_instructions,
 )
+from hlo.analysis.reducing.tuple_members import drop_unread_members, unread_members
 from hlo.ir import HloInstruction, HloModule
 from hlo.ir.async_ops import MAIN_THREAD
-from hlo.ir.ordering import post_order
-from hlo.types import Literal, Shape
+from hlo.ir.patterns import results_of
 
 
 @attrs.frozen
@@ -95,51 +94,6 @@ def _drop_results(module: HloModule, indices: Sequence[int]) -> None:
     set_results(module.entry, [r for i, r in enumerate(results_of(module.entry)) if i not in gone])
 
 
-def _tuples_of(caller: HloInstruction) -> list[HloInstruction]:
-    """The tuples that must all have one shape with the result of a loop, a call or a fusion."""
-    callees = caller.called_computations
-    if isinstance(caller, ops.While):
-        made = [caller.init, caller.body.root]
-        taken = [caller, *caller.body.parameters, *caller.condition.parameters]
-    elif isinstance(caller, ops.Call | ops.Fusion | ops.Conditional):
-        made, taken = [callee.root for callee in callees], [caller]
-    else:
-        return []
-    is_private = (
-        all(len(callee.callers) == 1 for callee in callees)
-        and all(isinstance(i, ops.Tuple) and set(i.users) <= {caller} for i in made)
-        and all(isinstance(user, ops.GetTupleElement) for i in taken for user in i.users)
-    )
-    return taken + made if is_private else []
-
-
-def _unread_members(module: HloModule) -> list[tuple[str, int]]:
-    sites = []
-    steering = [i for i in _loop_control(module) if isinstance(i, ops.GetTupleElement)]
-    for caller in filter(_tuples_of, module.instructions()):
-        tuples = _tuples_of(caller)
-        needed = _indices_read(caller) | {i.index for i in steering if i.operand in tuples}
-        sites += [(caller.name, i) for i in range(len(caller.shape.elements)) if i not in needed]
-    return sites
-
-
-def _indices_read(value: HloInstruction) -> set[int]:
-    return {user.index for user in value.users if isinstance(user, ops.GetTupleElement)}
-
-
-def _drop_unread_members(module: HloModule, sites: Sequence[tuple[str, int]]) -> None:
-    gone: dict[str, set[int]] = {}
-    for name, index in sites:
-        gone.setdefault(name, set()).add(index)
-    for name, indices in gone.items():
-        for value in _tuples_of(module[name]):
-            # Inside a loop, zeros stand in for the state that is gone.
-            for user in value.users:
-                if isinstance(user, ops.GetTupleElement) and user.index in indices:
-                    _make_zero(user)
-            drop_members(value, indices)
-
-
 def _calls(module: HloModule) -> list[str]:
     return [i.name for i in module.instructions() if isinstance(i, ops.Call | ops.Fusion)]
 
@@ -170,29 +124,8 @@ def _to_operands(module: HloModule, sites: Sequence[tuple[str, int]]) -> None:
 
 
 def _inner_work(module: HloModule) -> list[HloInstruction]:
-    spared = _loop_control(module)
+    spared = loop_control(module)
     return [i for i in module.instructions() if is_work(i) and i not in spared][::-1]
-
-
-def _loop_control(module: HloModule) -> set[HloInstruction]:
-    """What decides when loops end. To change it could make the test run for ever."""
-    deciding: list[HloInstruction] = []
-    for loop in module.instructions():
-        if isinstance(loop, ops.While):
-            deciding.append(loop.condition.root)
-            state = loop.body.root
-            if isinstance(state, ops.Tuple):
-                deciding += [e for i, e in enumerate(state.elements) if i in _tested_members(loop)]
-            else:
-                deciding.append(state)
-    return set(
-        post_order(deciding, lambda i: [*i.operands, *(c.root for c in i.called_computations)])
-    )
-
-
-def _tested_members(caller: HloInstruction) -> set[int]:
-    states = caller.condition.parameters if isinstance(caller, ops.While) else ()
-    return {index for state in states for index in _indices_read(state)}
 
 
 def _constant_sites(module: HloModule) -> list[str]:
@@ -201,15 +134,7 @@ def _constant_sites(module: HloModule) -> list[str]:
 
 def _to_constants(module: HloModule, names: Sequence[str]) -> None:
     for name in names:
-        _make_zero(module[name])
-
-
-def _make_zero(value: HloInstruction) -> None:
-    shape, computation = value.shape, value._require_parent()
-    zero: HloInstruction = ops.Constant(Literal.from_array(np.zeros((), shape.element_type.dtype)))
-    if shape != Shape(shape.element_type):
-        zero = ops.Broadcast(computation.add(zero, before=value), shape=shape)
-    replace(value, zero)
+        make_zero(module[name])
 
 
 def _large_constants(module: HloModule) -> list[str]:
@@ -277,7 +202,7 @@ MUTATORS = (
     Mutator("a new root", _roots, _new_root, in_batches=False),
     Mutator("a new entry", _callees, _new_entry, in_batches=False),
     Mutator("inlining", _calls, _inline),
-    Mutator("fewer tuple elements", _unread_members, _drop_unread_members),
+    Mutator("fewer tuple elements", unread_members, drop_unread_members),
     Mutator("instructions to operands", _operand_sites, _to_operands),
     Mutator("instructions to constants", _constant_sites, _to_constants),
     Mutator("constants to parameters", _large_constants, _cut_off_constants),

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from hlo import ops
 from hlo.analysis.extraction import parameter_for
 from hlo.ir import HloComputation, HloInstruction, HloModule
-from hlo.types import Shape, TupleSharding
+from hlo.types import Literal, Shape
 
 
 def tidy(module: HloModule, before: HloModule) -> None:
@@ -34,7 +36,8 @@ def tidy(module: HloModule, before: HloModule) -> None:
     if old.parameters != new.parameters:  # Or else they stay: a test may bring its own arguments.
         drop_unused_parameters(module.entry)
     if old != new:
-        _forget_signature(module)
+        module._forget_signature()
+        module.origin_recovery_table = None
 
 
 def unused_instructions(module: HloModule) -> list[str]:
@@ -49,13 +52,6 @@ def uncalled_computations(module: HloModule) -> list[str]:
 def _is_removable(instruction: HloInstruction) -> bool:
     is_needed = instruction.users or instruction.is_root or instruction.has_side_effect
     return not is_needed and not isinstance(instruction, ops.Parameter)
-
-
-def _forget_signature(module: HloModule) -> None:
-    module.entry_computation_layout = module.origin_recovery_table = None
-    module.input_output_alias = module.buffer_donor = ()
-    module.allow_spmd_sharding_propagation_to_parameters = ()
-    module.allow_spmd_sharding_propagation_to_output = ()
 
 
 def drop_unused_parameters(computation: HloComputation) -> None:
@@ -108,26 +104,15 @@ def cut_off(values: Sequence[HloInstruction], entry: HloComputation) -> None:
         replace(value, ops.AfterAll(()) if is_token else parameter_for(value, number))
 
 
-def results_of(computation: HloComputation) -> list[HloInstruction]:
-    root = computation.root
-    return list(root.elements) if isinstance(root, ops.Tuple) else [root]
-
-
 def set_results(computation: HloComputation, results: Sequence[HloInstruction]) -> None:
     shape = Shape.tuple_of(result.shape for result in results)
     only = results[0] if len(results) == 1 else None
     computation.root = only or computation.add(ops.Tuple(tuple(results), shape=shape))
 
 
-def drop_members(value: HloInstruction, gone: set[int]) -> None:
-    """Narrows a tuple's shape, and renumbers those who take members from it."""
-    kept = [index for index in range(len(value.shape.elements)) if index not in gone]
-    value.shape = Shape.tuple_of(value.shape.elements[index] for index in kept)
-    value.origin = None
-    if isinstance(value.sharding, TupleSharding):
-        value.sharding = None
-    if isinstance(value, ops.Tuple):
-        value.set_operands([value.elements[index] for index in kept])
-    for user in value.users:
-        if isinstance(user, ops.GetTupleElement) and user.index not in gone:
-            user.index -= sum(index < user.index for index in gone)
+def make_zero(value: HloInstruction) -> None:
+    shape, computation = value.shape, value._require_parent()
+    zero: HloInstruction = ops.Constant(Literal.from_array(np.zeros((), shape.element_type.dtype)))
+    if shape != Shape(shape.element_type):
+        zero = ops.Broadcast(computation.add(zero, before=value), shape=shape)
+    replace(value, zero)

@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 import attrs
 
 from hlo import ops
-from hlo.builder.arguments import Ints, as_int, as_ints, as_list, expected
+from hlo.builder.arguments import Ints, as_ints, as_list
 from hlo.builder.core import Operand
 from hlo.builder.functions import Function, scalars_of, trace
 from hlo.builder.methods.elementwise import ElementwiseMethods
-from hlo.diagnostics import Diagnostic, HloError, quoted
+from hlo.diagnostics import Diagnostic, HloError, expected, quoted
 from hlo.ir import HloComputation, HloInstruction
+from hlo.ops.rules.extents import one_or_tuple
 from hlo.types import ListedReplicaGroups, ReplicaGroups, Shape
+from hlo.types.fields import as_int
 
 Groups: TypeAlias = ReplicaGroups | Iterable[Ints]
 
@@ -197,4 +199,4 @@ def _resized(arrays: tuple[HloInstruction, ...], dimension: int, times: int, par
                 )
             sizes[dimension] = sizes[dimension] * times // parts
         shapes.append(attrs.evolve(array.shape, dimensions=sizes))
-    return shapes[0] if len(shapes) == 1 else Shape.tuple_of(shapes)
+    return one_or_tuple(shapes)

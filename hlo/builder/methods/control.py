@@ -6,12 +6,13 @@ import builtins
 from collections.abc import Iterable
 
 from hlo import ops
-from hlo.builder.arguments import ShapeLike, as_choice, as_int, as_list, as_shape, as_text, expected
+from hlo.builder.arguments import ShapeLike, as_choice, as_list, as_shape, as_text
 from hlo.builder.core import BuilderCore, Operand
 from hlo.builder.functions import Function, trace
-from hlo.diagnostics import HloError, counted
+from hlo.diagnostics import HloError, counted, expected
 from hlo.ir import HloComputation, HloInstruction
 from hlo.types import Alias, BackendConfig, CustomCallApiVersion, FusionKind
+from hlo.types.fields import as_int
 
 
 class ControlMethods(BuilderCore):

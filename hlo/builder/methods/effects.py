@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from hlo import ops
-from hlo.builder.arguments import ShapeLike, as_choice, as_int, as_shape, as_text
+from hlo.builder.arguments import ShapeLike, as_choice, as_shape, as_text
 from hlo.builder.core import BuilderCore, Operand
 from hlo.builder.drafts import draft
 from hlo.ir import HloInstruction
 from hlo.types import RandomAlgorithm, RandomDistribution, Shape
+from hlo.types.fields import as_int
 from hlo.types.shape import TOKEN_SHAPE
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
 from hlo import ops
-from hlo.builder.arguments import TypeLike, as_choice, as_element_type, as_int
+from hlo.builder.arguments import TypeLike, as_choice, as_element_type
 from hlo.builder.core import BuilderCore, Operand
 from hlo.builder.drafts import Op, draft, draft_as, with_type
-from hlo.builder.literals import warn_of_python_bool
 from hlo.diagnostics import HloError
 from hlo.types import Comparison, Direction, Order
+from hlo.types.fields import as_int
 
 T = TypeVar("T", covariant=True)
 
@@ -136,7 +136,6 @@ class ElementwiseMethods(BuilderCore):
         self, predicate: Operand, on_true: Operand, on_false: Operand, *, name: str = ""
     ) -> ops.Select:
         """Takes each element from `on_true` where the predicate holds, else from `on_false`."""
-        warn_of_python_bool(predicate)
         chooser = self._operand(predicate)
         first, second = self._elementwise(on_true, on_false, shape=chooser.shape)
         if chooser is not predicate and chooser.shape.is_scalar and first.shape.rank:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from hlo import ops
-from hlo.builder.arguments import Ints, as_ints, as_list, expected
+from hlo.builder.arguments import Ints, as_ints, as_list
 from hlo.builder.core import BuilderCore, Operand
 from hlo.builder.functions import Function, scalars_of, trace
 from hlo.builder.geometry import RangesLike, as_ranges
+from hlo.diagnostics import expected
 from hlo.ir import HloInstruction
 from hlo.types import GatherDimensionNumbers, ScatterDimensionNumbers
 

@@ -6,19 +6,12 @@ import math
 from collections.abc import Iterable
 
 from hlo import ops
-from hlo.builder.arguments import (
-    Ints,
-    ShapeLike,
-    as_int,
-    as_ints,
-    as_list,
-    as_result_shape,
-    as_shape,
-)
+from hlo.builder.arguments import Ints, ShapeLike, as_ints, as_list, as_result_shape, as_shape
 from hlo.builder.core import BuilderCore, Operand
 from hlo.builder.geometry import PaddingLike, as_padding
 from hlo.diagnostics import HloError
 from hlo.types import PrimitiveType, Shape
+from hlo.types.fields import as_int
 
 
 class MovementMethods(BuilderCore):

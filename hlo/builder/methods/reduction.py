@@ -6,16 +6,18 @@ from collections.abc import Callable
 from functools import partial
 
 from hlo import ops
-from hlo.builder.arguments import Ints, as_int, as_ints, expected
+from hlo.builder.arguments import Ints, as_ints
 from hlo.builder.core import Operand
 from hlo.builder.drafts import draft
 from hlo.builder.functions import Function, scalars_of, trace
 from hlo.builder.geometry import WindowPadding, make_window
 from hlo.builder.literals import as_literal, extreme
 from hlo.builder.methods.elementwise import ElementwiseMethods
-from hlo.diagnostics import Diagnostic, HloError
+from hlo.diagnostics import Diagnostic, HloError, expected
 from hlo.ir import HloComputation, HloInstruction
+from hlo.ops.rules.extents import Extent, array_of, extents, other_dimensions
 from hlo.types import Literal, PrimitiveType, Shape, Window
+from hlo.types.fields import as_int
 
 
 class ReductionMethods(ElementwiseMethods):
@@ -211,10 +213,8 @@ class ReductionMethods(ElementwiseMethods):
         reducer = self._reducer(combine, (array,))
         result: HloInstruction = draft(ops.Reduce, (array,), (init,), folded, reducer)
         if keepdims:
-            sizes = [1 if d in folded else size for d, size in enumerate(shape.dimensions)]
-            dynamic = shape.dynamic_dimensions.difference(folded)
-            kept = Shape(shape.element_type, sizes, dynamic_dimensions=dynamic)
-            result = draft(ops.Reshape, result, shape=kept)
+            kept = [Extent(1) if d in folded else extent for d, extent in enumerate(extents(shape))]
+            result = draft(ops.Reshape, result, shape=array_of(shape.element_type, kept))
         return self._commit(result, name)
 
 
@@ -228,7 +228,4 @@ def _zero(element_type: PrimitiveType) -> Literal:
 def _without_dimension(shape: Shape, dimension: int) -> Shape:
     if not shape.is_array:
         return shape
-    kept = [d for d in range(shape.rank) if d != dimension]
-    dynamic = [new for new, old in enumerate(kept) if old in shape.dynamic_dimensions]
-    sizes = [shape.dimensions[d] for d in kept]
-    return Shape(shape.element_type, sizes, dynamic_dimensions=dynamic)
+    return array_of(shape.element_type, extents(shape, other_dimensions(shape, [dimension])))

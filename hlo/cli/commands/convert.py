@@ -16,7 +16,7 @@ _FORMS = {".hlo": "hlo", ".txt": "hlo", ".pb": "proto", ".mlir": "stablehlo"}
 @click.command("convert")
 @click.argument("file")
 @click.option(
-    "--to",
+    "--format",
     "form",
     type=click.Choice(["hlo", "proto", "stablehlo"]),
     help="By default the ending of --output tells: .hlo, .pb or .mlir. Standard output gets hlo.",
@@ -31,7 +31,7 @@ def command(file: str, form: str | None, output: str | None) -> None:
     to_stdout = output in (None, "-")
     form = form or ("hlo" if to_stdout else _FORMS.get(Path(str(output)).suffix))
     if form is None:
-        raise click.UsageError("The ending of --output names no form: choose one with --to.")
+        raise click.UsageError("The ending of --output names no form: choose one with --format.")
     if form == "proto" and to_stdout and sys.stdout.isatty():
         raise click.UsageError("A proto is binary: send it to a file with --output, or to a pipe.")
     module = read_module(file)
@@ -42,4 +42,4 @@ def command(file: str, form: str | None, output: str | None) -> None:
     elif form == "stablehlo":
         write_text(to_stablehlo(module), output)
     else:
-        write_hlo(module.to_text(), output)
+        (write_hlo if to_stdout else write_text)(module.to_text(), output)

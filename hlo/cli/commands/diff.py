@@ -13,11 +13,12 @@ from hlo.analysis import Diff, FieldChange, diff
 from hlo.analysis.provenance import file_and_line, per_call_stack
 from hlo.analysis.units import human_bytes, human_count
 from hlo.cli import ERROR_STATUS, reports
-from hlo.cli.inputs import input_options, read_module
-from hlo.cli.streams import output_option
+from hlo.cli.inputs import paired_input_options, read_module
+from hlo.cli.streams import json_option, output_option, report, write_json
+from hlo.diagnostics import counted, quoted, shortened, warning
 from hlo.ir import HloComputation, HloInstruction
-from hlo.ir.ordering import post_order
-from hlo.ir.printing.printer import Printer
+from hlo.ir.computation import reachable
+from hlo.ir.printing.printer import line_printer
 
 _LONGEST_LINE = 200
 _LONGEST_VALUE = 80
@@ -27,22 +28,28 @@ _LONGEST_VALUE = 80
 @click.argument("old")
 @click.argument("new")
 @reports.trip_counts_option
-@reports.json_option
+@json_option
 @output_option
-@input_options
+@paired_input_options
 def command(old: str, new: str, trip_counts: bool, as_json: bool, output: str | None) -> None:
     """Show what changed between two modules.
 
     Names, order and metadata are no difference. Like diff, it exits with 0 if they are the same,
     with 1 if they differ, and with 2 on trouble.
+    --module and --stage may be given twice: first for OLD, and then for NEW.
     """
     context = click.get_current_context()
     context.meta[ERROR_STATUS] = 2
     if old == new == "-":
         raise click.UsageError("only one of the two modules can come from standard input")
-    found = diff(read_module(old), read_module(new), trip_counts=trip_counts)
+    found = diff(read_module(old, 0), read_module(new, 1), trip_counts=trip_counts)
+    if found.uncompared:
+        count, first = counted(len(found.uncompared), "constant"), found.uncompared[0]
+        message = f"the dumps left out the values of {count}, such as {quoted(first.name)}"
+        help = "XLA_FLAGS=--xla_dump_large_constants keeps them"
+        report(warning(f"{message}, so those were not compared", help=help))
     if as_json:
-        reports.write_json(_json(found), output)
+        write_json(_json(found), output)
     else:
         sections = [] if found.is_same else [_listing(found), _summary(found)]
         reports.write_sections(sections, output)
@@ -50,13 +57,13 @@ def command(old: str, new: str, trip_counts: bool, as_json: bool, output: str | 
 
 
 def _listing(found: Diff) -> list[str]:
-    printer = Printer("source", large_constants=False, metadata=False)
+    printer = line_printer()
     old_source, new_source = per_call_stack(file_and_line), per_call_stack(file_and_line)
     counterpart = {old.parent: new.parent for old, new in found.matches.items()}
     lines: defaultdict[HloComputation | None, list[str]] = defaultdict(list)
 
     def line(sign: str, instruction: HloInstruction, source: str) -> str:
-        text = reports.shortened(printer.instruction(instruction), _LONGEST_LINE)
+        text = shortened(printer.instruction(instruction), _LONGEST_LINE)
         notes = "; ".join(filter(None, [", ".join(_contents(instruction)), source]))
         return f"{sign} {'ROOT ' * instruction.is_root}{text}" + (f"  // {notes}" if notes else "")
 
@@ -89,7 +96,7 @@ def _contents(instruction: HloInstruction) -> list[str]:
     """The opcodes inside a fusion, a call or a loop."""
     if not isinstance(instruction, ops.ControlFlow):
         return []
-    inside = post_order(instruction.called_computations, lambda computation: computation.callees)
+    inside = reachable(instruction.called_computations)
     counts = Counter(i.opcode for c in inside for i in c.instructions if i.operands)
     return [opcode if count == 1 else f"{count} {opcode}" for opcode, count in counts.items()]
 
@@ -101,8 +108,7 @@ def _field(change: FieldChange) -> str:
         parting = next((n for n, (a, b) in enumerate(zip(old, new + "\0")) if a != b), len(old))
         start = max(parting - _LONGEST_VALUE // 4, 0)
         old, new = (
-            reports.shortened("..." * bool(start) + text[start:], _LONGEST_VALUE)
-            for text in (old, new)
+            shortened("..." * bool(start) + text[start:], _LONGEST_VALUE) for text in (old, new)
         )
     return f"{change.field} {old} -> {new}"
 
@@ -140,6 +146,7 @@ def _json(found: Diff) -> dict[str, Any]:
             for change in found.changed
         ],
         "module_fields": list(map(attrs.asdict, found.module_fields)),
+        "uncompared": list(map(reports.instruction_json, found.uncompared)),
         "old_cost": attrs.asdict(found.old_cost),
         "new_cost": attrs.asdict(found.new_cost),
     }

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import attrs
+from typing import Any
+
 import click
 
-from hlo.analysis import explain
+from hlo.analysis import Explanation, explain
 from hlo.cli import reports
 from hlo.cli.inputs import read_source
-from hlo.cli.streams import output_option
+from hlo.cli.streams import json_option, output_option, write_json
 
 
 # A padding such as -1_2 looks like an option.
 @click.command("explain", context_settings={"ignore_unknown_options": True})
 @click.argument("text", nargs=-1, required=True)
 @click.option("--shape", help="The shape that a sharding or a padding applies to.")
-@reports.json_option
+@json_option
 @output_option
 def command(text: tuple[str, ...], shape: str | None, as_json: bool, output: str | None) -> None:
     """Say in plain words what a piece of HLO means.
@@ -29,6 +30,15 @@ def command(text: tuple[str, ...], shape: str | None, as_json: bool, output: str
             raise click.NoSuchOption(word)
     explanation = explain(read_source("-").text if text == ("-",) else " ".join(text), shape=shape)
     if as_json:
-        reports.write_json(attrs.asdict(explanation), output)
+        write_json(_json(explanation), output)
     else:
         reports.write_sections([str(explanation).split("\n")], output)
+
+
+def _json(explanation: Explanation) -> dict[str, Any]:
+    return {
+        "kind": explanation.kind,
+        "subject": explanation.subject,
+        "facts": [{"topic": topic, "text": text} for topic, text in explanation.facts],
+        "parts": list(map(_json, explanation.parts)),
+    }

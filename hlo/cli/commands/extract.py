@@ -7,7 +7,7 @@ import click
 from hlo.analysis import extract
 from hlo.cli.inputs import input_options, read_module
 from hlo.cli.streams import output_option, report, write_hlo
-from hlo.diagnostics import Diagnostic, HloError, did_you_mean, quoted
+from hlo.diagnostics import HloError, did_you_mean, quoted, warning
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.verifier import diagnose
 
@@ -20,8 +20,7 @@ from hlo.verifier import diagnose
 )
 @click.option("--all", "everything", is_flag=True, help="Take all that it is computed from.")
 @click.option(
-    "--computation",
-    "as_computation",
+    "--as-computation",
     is_flag=True,
     help="Take the computation of that name, or the body of that fusion, call or loop.",
 )
@@ -47,7 +46,7 @@ def command(
     module = extract(part, depth=None if everything else depth or 0)
     if faults := [d for d in diagnose(module) if d.severity == "error"]:
         message = f"what was cut out is not valid: {faults[0].message}"
-        report(Diagnostic(message, severity="warning"))
+        report(warning(message))
     write_hlo(module.to_text(), output)
 
 

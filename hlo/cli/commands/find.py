@@ -12,11 +12,11 @@ from hlo.analysis.provenance import file_and_line, per_call_stack
 from hlo.analysis.units import parse_bytes
 from hlo.cli import ERROR_STATUS, reports
 from hlo.cli.inputs import input_options, read_module
-from hlo.cli.streams import output_option, report, write_hlo, write_text
-from hlo.diagnostics import Diagnostic, HloError, did_you_mean, printable, quoted
+from hlo.cli.streams import json_option, output_option, report, write_hlo, write_json, write_text
+from hlo.diagnostics import HloError, did_you_mean, printable, quoted, warning
 from hlo.ir import HloInstruction
 from hlo.ir.declare import OP_CLASSES
-from hlo.ir.printing.printer import Printer
+from hlo.ir.printing.printer import line_printer
 
 _DEPTH = click.IntRange(min=0)
 
@@ -33,15 +33,15 @@ def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None
 @click.option("--opcode", metavar="PATTERN", help="Such as dot or 'all-*'.")
 @click.option("--name", metavar="PATTERN", help="Such as fusion.3. Without a number it has any.")
 @click.option("--shape", metavar="PATTERN", help="Such as 'f32[8,128]' or 'bf16[*,128]'.")
-@click.option("--type", "element_type", metavar="TYPE", help="An element type, such as f64.")
-@click.option("--min-size", "min_bytes", metavar="SIZE", callback=_size, help="Such as 100MiB.")
-@click.option("--max-size", "max_bytes", metavar="SIZE", callback=_size, help="Such as 4096.")
+@click.option("--element-type", metavar="TYPE", help="An element type, such as f64.")
+@click.option("--min-bytes", metavar="SIZE", callback=_size, help="Such as 100MiB.")
+@click.option("--max-bytes", metavar="SIZE", callback=_size, help="Such as 4096.")
 @click.option("--scope", metavar="PATTERN", help="A part of the op_name.")
 @click.option("--source", metavar="FILE[:LINE]", help="A place anywhere in the call stack.")
 @click.option("--operands", type=_DEPTH, default=0, metavar="N", help="Add operands, to depth N.")
 @click.option("--users", type=_DEPTH, default=0, metavar="N", help="Add users, to depth N.")
 @click.option("-c", "--count", is_flag=True, help="Write only how many were found.")
-@reports.json_option
+@json_option
 @output_option
 @input_options
 def command(
@@ -60,26 +60,31 @@ def command(
     """
     context = click.get_current_context()
     context.meta[ERROR_STATUS] = 2
-    found = find(read_module(file), **tests)
+    module = read_module(file)
+    found = find(module, **tests)
+    if not found and (tests["scope"] or tests["source"]):
+        reports.warn_without_metadata(module)
     shown, matches = surroundings(found, operands=operands, users=users), set(found)
-    if count:
+    if count and as_json:
+        write_json({"count": len(found)}, output)
+    elif count:
         write_text(f"{len(found)}\n", output)
     elif as_json:
         rows = [reports.instruction_json(i) | {"is_match": i in matches} for i in shown]
-        reports.write_json({"count": len(found), "instructions": rows}, output)
+        write_json({"count": len(found), "found": rows}, output)
     else:
         lines = _lines(shown, matches if operands or users else set())
         write_hlo("".join(printable(line) + "\n" for line in lines), output)
     opcode = tests["opcode"]
     if not found and opcode and "*" not in opcode and opcode not in OP_CLASSES:
         message = f"{quoted(opcode)} is no opcode{did_you_mean(opcode, OP_CLASSES)}"
-        report(Diagnostic(message, severity="warning"))
+        report(warning(message))
     context.exit(0 if found else 1)
 
 
 def _lines(instructions: list[HloInstruction], marked: set[HloInstruction]) -> list[str]:
     """One line each, which begins with its computation as grep's does with the file."""
-    printer = Printer("source", large_constants=False, metadata=False)
+    printer = line_printer()
     source = per_call_stack(file_and_line)
     lines = []
     for computation, members in itertools.groupby(instructions, lambda i: i.parent):

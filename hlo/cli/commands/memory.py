@@ -14,7 +14,7 @@ from hlo.analysis.units import human_bytes
 from hlo.cli import reports
 from hlo.cli.inputs import input_options, read_module
 from hlo.cli.reports import table
-from hlo.cli.streams import output_option
+from hlo.cli.streams import json_option, output_option, write_json
 from hlo.diagnostics import HloError, counted
 from hlo.types import ceil_ratio
 from hlo.types.spelling import braced
@@ -25,12 +25,20 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 
 @click.command("memory")
 @click.argument("file")
-@click.option("--space", type=int, metavar="N", help="Look only at memory space N, as in S(N).")
+@click.option(
+    "--memory-space",
+    "space",
+    type=int,
+    metavar="N",
+    help="Look only at memory space N, as in S(N).",
+)
 @reports.top_option
-@reports.json_option
+@json_option
 @output_option
 @input_options
-def command(file: str, space: int | None, top: int, as_json: bool, output: str | None) -> None:
+def command(
+    file: str, space: int | None, top: int | None, as_json: bool, output: str | None
+) -> None:
     """Estimate peak memory, and show what fills it.
 
     Give it the dump after optimisation: before, values that XLA will fuse away count too.
@@ -40,22 +48,23 @@ def command(file: str, space: int | None, top: int, as_json: bool, output: str |
         spaces = ", ".join(map(str, estimate.spaces)) or "none"
         raise HloError(f"nothing lies in memory space {space}; the module uses: {spaces}")
     use = estimate if space is None else estimate.spaces[space]
+    limit = reports.row_limit(top, as_json)
     if as_json:
-        reports.write_json(_json(estimate, use), output)
+        write_json(_json(estimate, use, limit), output)
         return
     padded = sorted((b for b in use.buffers if b.padding_bytes), key=lambda b: -b.padding_bytes)
     sections = [
         _summary(estimate, use),
         _chart(use),
-        _buffers("alive at the peak", use.buffers, top),
-        _buffers("most padded", padded, top) if top and len(use.buffers) > top else [],
+        _buffers("alive at the peak", use.buffers, limit),
+        _buffers("most padded", padded, limit) if limit and len(use.buffers) > limit else [],
         _spaces(estimate) if set(estimate.spaces) - {0} or estimate.padding_bytes else [],
     ]
     reports.write_sections(sections, output)
 
 
 def _summary(estimate: MemoryEstimate, use: MemoryUse) -> list[str]:
-    where = f"step {use.peak_step + 1:,} of {len(estimate.steps):,}"
+    where = f"step {use.peak_step:,} of 0 to {len(estimate.steps) - 1:,}"
     roles = ", ".join(f"{role} {human_bytes(size)}" for role, size in _by_role(use).items())
     lines = [
         f"Estimated peak: {human_bytes(use.peak_bytes)}, at {where}, "
@@ -100,8 +109,8 @@ def _chart(use: MemoryUse) -> list[str]:
     return [*lines, f"{0:>{len(top)}} +" + "-" * _CHART_WIDTH]
 
 
-def _buffers(title: str, buffers: Sequence[Buffer], top: int) -> list[str]:
-    shown, rest = (buffers[:top], buffers[top:]) if top else (buffers, ())
+def _buffers(title: str, buffers: Sequence[Buffer], limit: int | None) -> list[str]:
+    shown, rest = (buffers[:limit], buffers[limit:]) if limit else (buffers, ())
     rows = [
         (
             human_bytes(b.bytes),
@@ -132,12 +141,12 @@ def _spaces(estimate: MemoryEstimate) -> list[str]:
     return table(("space", "its peak", "tile padding", ""), rows, ">>><")
 
 
-def _json(estimate: MemoryEstimate, use: MemoryUse) -> dict[str, Any]:
+def _json(estimate: MemoryEstimate, use: MemoryUse, limit: int | None) -> dict[str, Any]:
     def peak(use: MemoryUse) -> dict[str, Any]:
         return {
             "peak_bytes": use.peak_bytes,
             "peak_step": use.peak_step,
-            "peak_instruction": estimate.steps[use.peak_step].name,
+            "peak_instruction": reports.instruction_json(estimate.steps[use.peak_step]),
             "padding_bytes": use.padding_bytes,
             "bytes_by_role": _by_role(use),
         }
@@ -157,8 +166,8 @@ def _json(estimate: MemoryEstimate, use: MemoryUse) -> dict[str, Any]:
                 "padding_bytes": buffer.padding_bytes,
                 "memory_space": buffer.shape.layout.memory_space,
             }
-            for buffer in use.buffers
+            for buffer in use.buffers[:limit]
         ],
-        "unsized": [instruction.name for instruction in estimate.unsized],
+        "unsized": list(map(reports.instruction_json, estimate.unsized)),
         "timeline": use.timeline,
     }

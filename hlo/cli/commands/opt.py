@@ -92,7 +92,7 @@ def _print_after(run: PassRun, module: HloModule) -> None:
 def _timing_table(record: Record) -> str:
     rows = [("pass", "calls", "total ms", "longest ms")]
     for name, timing in record.timings.items():
-        milliseconds = f"{timing.total * 1e3:,.1f}", f"{timing.longest * 1e3:,.1f}"
+        milliseconds = f"{timing.total_seconds * 1e3:,.1f}", f"{timing.longest_seconds * 1e3:,.1f}"
         rows.append((name, str(timing.calls), *milliseconds))
         rules = Counter(f.rule for run in record.runs if run.name == name for f in run.firings)
         rows += [(f"  {rule}", f"{count:,}", "", "") for rule, count in rules.most_common()]

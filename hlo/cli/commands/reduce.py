@@ -63,11 +63,14 @@ def command(file: str, test: str, timeout: float, quiet: bool, output: str | Non
 
 
 def _fails_at_once(test: ShellTest) -> HloError:
+    help = "to keep a crash, turn its status around: --test '! CMD {}'"
+    if test.outcome.endswith((" 126", " 127")):
+        help = "that is the shell's status for a command that it cannot find or start"
     return HloError(
         Diagnostic(
             f"the test must exit with 0 on the original module, but it {test.outcome}",
             notes=tuple(note(line) for line in test.last_words().splitlines()[-5:]),
-            help="to keep a crash, turn its status around: --test '! CMD {}'",
+            help=help,
         )
     )
 
@@ -104,4 +107,4 @@ class _Keeper:
 
 
 def _size(module: HloModule) -> str:
-    return counted(sum(len(c.instructions) for c in module.computations), "instruction")
+    return counted(module.instruction_count, "instruction")

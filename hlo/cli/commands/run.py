@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
-import sys
-import time
-from collections.abc import Iterator
+from typing import Any
 
+import attrs
 import click
 
+from hlo.cli import ERROR_STATUS
 from hlo.cli.array_files import check_output, read_arguments, write_results
-from hlo.cli.array_summary import describe_value, number_text, result_lines, result_records
 from hlo.cli.inputs import input_options, read_module
-from hlo.cli.streams import report, write_text
-from hlo.diagnostics import Diagnostic, HloError, note, printable, quoted
+from hlo.cli.progress import progress_line
+from hlo.cli.reports import instruction_json
+from hlo.cli.streams import json_option, report, write_json, write_text
+from hlo.diagnostics import Diagnostic, note, printable
 from hlo.eval import Interpreter, evaluate, random_arguments
-from hlo.eval.devices.device import Progress
-from hlo.eval.non_finite import NonFinite, is_finite, new_non_finite
+from hlo.eval.non_finite import NanFinder, NonFinite, is_finite
 from hlo.eval.planning.plan import Plan
+from hlo.eval.summary import describe_value, number_text, result_lines, result_records
 from hlo.eval.values import Value
 from hlo.ir import HloInstruction, HloModule
-from hlo.ops import Elementwise, While
-
-_SECONDS_BEFORE_PROGRESS = 0.5
-_SECONDS_BETWEEN_PROGRESS = 0.1
-_MOST_OPERANDS = 8
-_MOST_FRAMES = 5
 
 
 @click.command("run")
@@ -45,13 +38,14 @@ _MOST_FRAMES = 5
 @click.option(
     "--find-nan", is_flag=True, help="Stop at the first instruction that makes a NaN or infinity."
 )
+@click.option("--keep-going", is_flag=True, help="With --find-nan, go on and show them all.")
 @click.option(
     "--max-steps",
     type=click.IntRange(min=0),
     metavar="N",
     help="Give up after this many loop iterations in all.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@json_option
 @click.option(
     "-o", "--output", metavar="OUT.npz", help="Save the results, as out0, out1 and so on."
 )
@@ -63,14 +57,21 @@ def command(
     seed: int,
     trace: bool,
     find_nan: bool,
+    keep_going: bool,
     max_steps: int | None,
     as_json: bool,
     output: str | None,
 ) -> None:
     """Run a module on numpy, and summarise its results.
 
-    The arrays in the ARGS files fill the parameters in order.
+    The arrays in the ARGS files go to the parameters that they are named for, or else in order.
+    With --find-nan it exits with 0 if it finds none, with 1 if it finds one, and with 2 on trouble.
     """
+    context = click.get_current_context()
+    if find_nan:
+        context.meta[ERROR_STATUS] = 2
+    elif keep_going:
+        raise click.UsageError("--keep-going needs --find-nan")
     if is_random and argument_files:
         raise click.UsageError("give either files of arguments or --random, not both")
     if (output == "-") + trace + as_json > 1:
@@ -78,105 +79,82 @@ def command(
     module = read_module(file)
     Plan.of(module)  # What cannot run is refused before gigabytes of arguments are made.
     shape = module.entry.root.shape
-    check_output(shape, output or "")
+    if output is not None:
+        check_output(shape, output)
     if is_random:
         arguments = random_arguments(module, seed)
     else:
         arguments = read_arguments(argument_files, module.entry.parameters)
-    with _progress_line(enabled=not trace) as progress:
-        if trace or find_nan:
-            watcher = _Watcher(module, trace, find_nan, progress)
-            value = watcher.run(*arguments, max_steps=max_steps, seed=seed)
+
+    found: list[NonFinite] = []
+    with progress_line(enabled=not trace) as progress:
+        options: dict[str, Any] = {"max_steps": max_steps, "seed": seed, "progress": progress}
+        if find_nan:
+            value, found = _search(module, arguments, options, trace, keep_going)
+        elif trace:
+            interpreter = Interpreter(module, lambda i, _, value: _trace(interpreter, i, value))
+            value = interpreter.run(*arguments, **options)
         else:
-            value = evaluate(module, *arguments, max_steps=max_steps, seed=seed, progress=progress)
+            value = evaluate(module, *arguments, **options)
+
     if find_nan:
-        report(note("no instruction made a NaN or an infinity"))
-        for parameter, argument in zip(module.entry.parameters, arguments):
-            if not is_finite(argument):
-                report(note(f"but the argument for {parameter.describe()} holds one"))
-    if output is not None:
+        report(*[culprit.diagnostic for culprit in found] or _all_clear(module, arguments))
+    if value is not None and output is not None:
         write_results(value, output)
     if as_json:
-        write_text(json.dumps({"results": result_records(value, shape)}, indent=2) + "\n")
-    elif output != "-":
+        results = None if value is None else result_records(value, shape)
+        search = {"non_finite": list(map(_culprit_json, found))} if find_nan else {}
+        write_json({"results": results, **search}, None)
+    elif value is not None and output != "-":
         write_text("".join(f"{line}\n" for line in result_lines(value, shape)))
+    context.exit(1 if found else 0)
 
 
-class _Watcher(Interpreter):
-    def __init__(
-        self, module: HloModule, trace: bool, find_nan: bool, progress: Progress | None
-    ) -> None:
-        super().__init__(module)
-        self._trace, self._find_nan, self._progress = trace, find_nan, progress
-        self._entry_done = self._iterations = 0
-        self._iterations_of: dict[HloInstruction, int] = {}
-
-    def run_instruction(self, inst: HloInstruction, operands: tuple[Value, ...]) -> Value:
-        if isinstance(inst, While):
-            self._iterations_of[inst] = 0
-        value = super().run_instruction(inst, operands)
-        if self._trace:
-            line = f"%{inst.name} = {inst.opcode}({', '.join(f'%{o.name}' for o in inst.operands)})"
-            indent = "  " * len(self.callers)
-            write_text(f"{indent}{printable(line)} -> {describe_value(value, inst.shape)}\n")
-        if self._find_nan and (found := new_non_finite(inst, operands, value)):
-            raise HloError(self._report(inst, operands, found))
-        self._count(inst)
-        return value
-
-    def _count(self, inst: HloInstruction) -> None:
-        if not self.callers:
-            self._entry_done += 1
-        elif isinstance(loop := self.callers[-1], While) and inst is loop.body.instructions[-1]:
-            self._iterations_of[loop] += 1
-            self._iterations += 1
-        if self._progress:
-            self._progress(self._entry_done / len(self.module.entry.instructions), self._iterations)
-
-    def _report(
-        self, inst: HloInstruction, operands: tuple[Value, ...], found: NonFinite
-    ) -> Diagnostic:
-        notes = []
-        for operand, value in zip(inst.operands[:_MOST_OPERANDS], operands):
-            text = f"operand {quoted(operand.name)} is {describe_value(value, operand.shape)}"
-            if isinstance(inst, Elementwise) and found.index and value.ndim:
-                text += f", and {number_text(value[found.index])} at {list(found.index)}"
-            notes.append(text)
-        for caller in reversed(self.callers):
-            iteration = self._iterations_of.get(caller)
-            which = "" if iteration is None else f", in iteration {iteration} (counted from 0)"
-            notes.append(f"inside {caller.describe()}{which}")
-        # An instruction that the compiler made has no source of its own, but its fusion may.
-        stack = next(filter(None, (i.call_stack for i in (inst, *self.callers[::-1]))), ())
-        for depth, frame in enumerate(stack[:_MOST_FRAMES]):
-            notes.append(f"{'called from' if depth else 'made at'} {frame}")
-        if inst.metadata and inst.metadata.op_name:
-            notes.append(f"its op_name is {inst.metadata.op_name}")
-        place = f" at {list(found.index)}" if found.index else ""
-        made = number_text(found.element).replace("nan", "NaN")
-        message = f"{inst.describe()} makes {made}{place}"
-        return Diagnostic(message, inst.span, notes=tuple(map(note, notes)))
+class _Found(BaseException):
+    """Ends a run at its first NaN."""
 
 
-@contextlib.contextmanager
-def _progress_line(enabled: bool) -> Iterator[Progress | None]:
-    """One line on a terminal, which appears once the run is slow and is wiped at its end."""
-    if not enabled or not sys.stderr.isatty():
-        yield None
-        return
-    start = time.monotonic()
-    due, width = start + _SECONDS_BEFORE_PROGRESS, 0
+def _search(
+    module: HloModule,
+    arguments: list[Value],
+    options: dict[str, Any],
+    trace: bool,
+    keep_going: bool,
+) -> tuple[Value | None, list[NonFinite]]:
+    """The result, if the run came to its end, and the instructions to blame."""
+    finder = NanFinder(module)
 
-    def show(share_done: float, iterations: int) -> None:
-        nonlocal due, width
-        if (now := time.monotonic()) >= due:
-            loops = f", {iterations:,} loop iterations" if iterations else ""
-            line = f"running: {share_done:.0%} of the instructions{loops}, {now - start:.0f} s"
-            due, width = now + _SECONDS_BETWEEN_PROGRESS, max(width, len(line))
-            click.echo(f"\r{line:{width}}", err=True, nl=False)
+    def watch(instruction: HloInstruction, _: object, value: Value) -> None:
+        if trace:
+            _trace(finder, instruction, value)
+        if finder.makers and not keep_going:
+            raise _Found
 
+    finder.callback = watch
     try:
-        yield show
-    finally:
-        if width:
-            click.echo(f"\r{'':{width}}\r", err=True, nl=False)
+        value = finder.run(*arguments, **options)
+    except _Found:
+        (first,) = finder.makers.values()
+        help = "if a later op masks this one, --keep-going shows the others and the result"
+        return None, [attrs.evolve(first, diagnostic=attrs.evolve(first.diagnostic, help=help))]
+    return value, finder.culprits(value)
+
+
+def _trace(interpreter: Interpreter, instruction: HloInstruction, value: Value) -> None:
+    operands = ", ".join(f"%{operand.name}" for operand in instruction.operands)
+    line = printable(f"%{instruction.name} = {instruction.opcode}({operands})")
+    indent = "  " * len(interpreter.callers)
+    write_text(f"{indent}{line} -> {describe_value(value, instruction.shape)}\n")
+
+
+def _all_clear(module: HloModule, arguments: list[Value]) -> list[Diagnostic]:
+    return [note("no instruction made a NaN or an infinity")] + [
+        note(f"but the argument for {parameter.describe()} holds one")
+        for parameter, argument in zip(module.entry.parameters, arguments)
+        if not is_finite(argument)
+    ]
+
+
+def _culprit_json(culprit: NonFinite) -> dict[str, Any]:
+    place = {"index": culprit.index, "element": number_text(culprit.element)}
+    return instruction_json(culprit.instruction) | place

@@ -16,11 +16,12 @@ from hlo.analysis.units import human_bytes, human_count
 from hlo.cli import reports
 from hlo.cli.inputs import input_options, read_module
 from hlo.cli.reports import table
-from hlo.cli.streams import output_option
-from hlo.diagnostics import counted
+from hlo.cli.streams import json_option, output_option, write_json
+from hlo.diagnostics import counted, shortened
 from hlo.ir import HloInstruction
 
 _MEASURES = {"flops": "flops", "transcendentals": "transcendentals", "bytes": "bytes_accessed"}
+_LONGEST_SHAPE = 48
 _COST_HEADER = ("FLOPs", "transcendentals", "bytes")
 
 
@@ -33,7 +34,9 @@ _COST_HEADER = ("FLOPs", "transcendentals", "bytes")
     show_default=True,
     help="Group by opcode, by op_name scope or by Python source line.",
 )
-@click.option("--depth", type=click.IntRange(min=1), metavar="N", help="Keep N levels of a scope.")
+@click.option(
+    "--scope-depth", type=click.IntRange(min=1), metavar="N", help="Keep N levels of a scope."
+)
 @click.option(
     "--sort",
     type=click.Choice(list(_MEASURES)),
@@ -42,17 +45,19 @@ _COST_HEADER = ("FLOPs", "transcendentals", "bytes")
     help="What makes a row come first.",
 )
 @reports.top_option
-@click.option("--seconds", type=float, help="The measured time of one run. Adds rates.")
+@click.option(
+    "--seconds", type=click.FloatRange(min=1e-12), help="The measured time of one run. Adds rates."
+)
 @reports.trip_counts_option
-@reports.json_option
+@json_option
 @output_option
 @input_options
 def command(
     file: str,
     by: Grouping,
-    depth: int | None,
+    scope_depth: int | None,
     sort: str,
-    top: int,
+    top: int | None,
     seconds: float | None,
     trip_counts: bool,
     as_json: bool,
@@ -62,23 +67,29 @@ def command(
 
     The counts are those of XLA's cost analysis, for one device and one run.
     """
-    if seconds is not None and not (seconds > 0 and math.isfinite(seconds)):
-        raise click.BadParameter("it must be a number above 0", param_hint="--seconds")
-    if depth is not None and by != "scope":
-        raise click.UsageError("--depth goes only with --by scope")
-    found = stats(read_module(file), by=by, scope_depth=depth, trip_counts=trip_counts)
+    if seconds is not None and not math.isfinite(seconds):
+        raise click.BadParameter("it must be a finite number", param_hint="--seconds")
+    if scope_depth is not None and by != "scope":
+        raise click.UsageError("--scope-depth goes only with --by scope")
+    module = read_module(file)
+    if by != "opcode":
+        reports.warn_without_metadata(module)
+    found = stats(module, by=by, scope_depth=scope_depth, trip_counts=trip_counts)
 
     def rank(cost: Cost) -> tuple[int, int]:
         return -getattr(cost, _MEASURES[sort]), -cost.bytes_accessed
 
     found = attrs.evolve(found, groups=tuple(sorted(found.groups, key=lambda g: rank(g.cost))))
-    dearest = sorted(found.costs, key=lambda i: rank(found.costs[i]))[: top or None]
+    limit = reports.row_limit(top, as_json)
+    dearest = sorted(found.costs, key=lambda i: rank(found.costs[i]))[:limit]
+    # There are few opcodes, and how often each occurs is of interest even if it costs nothing.
+    group_limit = None if by == "opcode" and top is None else limit
     if as_json:
-        reports.write_json(_json(found, by, dearest, seconds, trip_counts), output)
+        write_json(_json(found, by, group_limit, dearest, seconds, trip_counts), output)
         return
     sections = [
         _totals(found, seconds),
-        _groups(found, by, top),
+        _groups(found, by, group_limit),
         _instructions(found, dearest),
         _collectives(found),
         _uncounted(found),
@@ -104,9 +115,8 @@ def _totals(found: Stats, seconds: float | None) -> list[str]:
     return table((), rows, "<>>")
 
 
-def _groups(found: Stats, by: Grouping, top: int) -> list[str]:
-    # There are few opcodes, and how often each occurs is of interest even if it costs nothing.
-    groups = found.groups if by == "opcode" else found.groups[: top or None]
+def _groups(found: Stats, by: Grouping, limit: int | None) -> list[str]:
+    groups = found.groups[:limit]
     rows = [(f"{g.instructions:,}", *_cells(g.cost), g.key or "(unknown)") for g in groups]
     lines = table(("count", *_COST_HEADER, by), rows, ">>>><")
     if hidden := len(found.groups) - len(groups):
@@ -119,7 +129,7 @@ def _instructions(found: Stats, dearest: list[HloInstruction]) -> list[str]:
         (
             *_cells(found.costs[i]),
             f"%{i.name}",
-            reports.shortened(i.shape.text_without_layout),
+            shortened(i.shape.text_without_layout, _LONGEST_SHAPE),
             reports.origin(i),
         )
         for i in dearest
@@ -171,7 +181,12 @@ def _cells(cost: Cost) -> tuple[str, str, str]:
 
 
 def _json(
-    found: Stats, by: Grouping, top: list[HloInstruction], seconds: float | None, trip_counts: bool
+    found: Stats,
+    by: Grouping,
+    limit: int | None,
+    top: list[HloInstruction],
+    seconds: float | None,
+    trip_counts: bool,
 ) -> dict[str, Any]:
     totals = attrs.asdict(found.cost)
     return {
@@ -181,15 +196,24 @@ def _json(
         **{
             f"{measure}_per_second": total / seconds for measure, total in totals.items() if seconds
         },
+        "by": by,
         "groups": [
-            {by: group.key or None, "instructions": group.instructions, **attrs.asdict(group.cost)}
-            for group in found.groups
+            {
+                "key": group.key or None,
+                "instructions": group.instructions,
+                **attrs.asdict(group.cost),
+            }
+            for group in found.groups[:limit]
         ],
         "top": [reports.instruction_json(i) | attrs.asdict(found.costs[i]) for i in top],
         "collectives": [attrs.asdict(row) for row in found.collectives],
         "uncounted": [
-            {"name": i.name, "what": _what(i), "why": why} for i, why in found.uncounted.items()
+            reports.instruction_json(i) | {"what": _what(i), "why": why}
+            for i, why in found.uncounted.items()
         ],
-        "counts_trips": trip_counts,
-        "loops": [{"name": loop.name, "trip_count": trips} for loop, trips in found.loops.items()],
+        "trip_counts": trip_counts,
+        "loops": [
+            reports.instruction_json(loop) | {"trip_count": trips}
+            for loop, trips in found.loops.items()
+        ],
     }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import click
 
 from hlo.cli.inputs import input_options, read_module
-from hlo.cli.streams import output_option, report, write_text
+from hlo.cli.streams import json_option, output_option, report, write_json, write_text
 from hlo.diagnostics import Diagnostic, HloError, HloWarning, counted, printable
 from hlo.verifier import diagnose
 
@@ -23,7 +22,7 @@ from hlo.verifier import diagnose
     help="Allow floats of different widths to meet in any op, or make that an error. By default "
     "it gets a warning, unless the module has a schedule or tiled layouts.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Give the verdicts and all messages as JSON.")
+@json_option
 @output_option
 @input_options
 def command(
@@ -34,18 +33,22 @@ def command(
     The status is 1 if any file has an error. A FILE may be compressed, and - is standard input.
     """
     found = [(file, _diagnose_file(file, mixed_precision)) for file in files]
+    is_valid = not any(_count(ds, "error") for _, ds in found)
     if as_json:
         records = [
-            {"file": file, "ok": not _count(ds, "error"), "diagnostics": list(map(_record, ds))}
+            {
+                "file": file,
+                "is_valid": not _count(ds, "error"),
+                "diagnostics": list(map(_record, ds)),
+            }
             for file, ds in found
         ]
-        write_text(json.dumps(records, indent=2) + "\n", output)
+        write_json({"is_valid": is_valid, "files": records}, output)
     else:
         if diagnostics := [diagnostic for _, ds in found for diagnostic in ds]:
             report(*diagnostics)
         write_text("".join(f"{printable(file)}: {_verdict(ds)}\n" for file, ds in found), output)
-    if any(_count(ds, "error") for _, ds in found):
-        raise click.exceptions.Exit(1)
+    click.get_current_context().exit(0 if is_valid else 1)
 
 
 def _diagnose_file(file: str, mixed_precision: bool | None) -> list[Diagnostic]:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -17,7 +18,7 @@ from hlo.diagnostics import quoted
 from hlo.ir import HloModule
 from hlo.passes import PassManager, Record
 from hlo.viz.colors import COLORS, Color
-from hlo.viz.pictures import DEFAULT_DEPTH, Options, Subject
+from hlo.viz.pictures import DEFAULT_DEPTH, Subject
 
 _LARGEST_STEPPED_BY_RULE = 500
 _FORMATS = ("html", "svg", "png", "dot")
@@ -120,7 +121,7 @@ def command(
     _refuse(["open_fusions"], "is for still pictures", when=output_format == "html")
     _refuse(["sources", "no_sources"], "is for HTML", when=output_format != "html")
     subject = _subject(file, computation, around)
-    options = Options(color=color, depth=depth, open_fusions=open_fusions)
+    options: dict[str, Any] = {"color": color, "depth": depth, "open_fusions": open_fusions}
     if output_format == "html":
         folders = [] if no_sources else sources or [".", os.path.dirname(file) or "."]
         write_text(viz.to_html(subject, color=color, depth=depth, sources=folders), output)
@@ -133,7 +134,7 @@ def command(
 
 def _record(module: HloModule, passes: str, fast_math: bool) -> Record:
     """A copy of the module for every firing is affordable only if it is small."""
-    is_small = sum(1 for _ in module.instructions()) <= _LARGEST_STEPPED_BY_RULE
+    is_small = module.instruction_count <= _LARGEST_STEPPED_BY_RULE
     manager = PassManager(passes, fast_math=fast_math, snapshots="rules" if is_small else "passes")
     return manager.run(module)
 

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable
 from operator import methodcaller
 
-import ml_dtypes
 import numpy as np
 
 from hlo.eval.errors import failure
@@ -14,6 +13,7 @@ from hlo.eval.registry import Function, Kernel
 from hlo.eval.values import Array, DType
 from hlo.ir import HloInstruction
 from hlo.types import PrimitiveType
+from hlo.types.limits import integer_range
 
 type_of = functools.cache(PrimitiveType.from_dtype)
 
@@ -127,13 +127,13 @@ def _rounds_twice(source: PrimitiveType, target: PrimitiveType) -> bool:
 
 def _saturate(target: PrimitiveType, array: Array) -> Array:
     """Rounds toward zero. What is out of range gives the nearest limit, and NaN gives 0."""
-    limits = ml_dtypes.iinfo(target.dtype)
+    low, high = integer_range(target)
     dtype: DType = working_type(target).dtype
     floats = np.asarray(widened(array))
     integers = floats.astype(dtype)
     # The least value and one past the greatest are powers of two, which a float holds exactly.
-    integers[floats <= float(limits.min)] = limits.min
-    integers[floats >= float(limits.max + 1)] = limits.max
+    integers[floats <= float(low)] = low
+    integers[floats >= float(high + 1)] = high
     integers[np.isnan(floats)] = 0
     return integers.astype(target.dtype, copy=False)
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from hlo.eval.kernels.movement import padder
+from hlo.eval.arrays.shaping import padder
 from hlo.eval.values import Array
+from hlo.ops.rules.windows import window_places
 from hlo.types import PaddingDimension, WindowDimension
 
 
@@ -29,10 +30,7 @@ class Sliding:
         self._pad = padder(sizes, padding)
         self.is_padded = any(dimension != PaddingDimension() for dimension in padding)
         self.window_sizes = tuple(d.size for d in window)
-        self.places = tuple(
-            max((p.padded_size(size) - (d.size - 1) * d.window_dilation - 1) // d.stride + 1, 0)
-            for size, p, d in zip(sizes, padding, window)
-        )
+        self.places = tuple(map(window_places, sizes, window))
         """How many places the window takes along each dimension."""
 
     def view(self, array: Array, padding_value: Array) -> Array:

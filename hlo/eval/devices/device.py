@@ -16,10 +16,16 @@ from hlo.eval.errors import EvaluationError, failure
 from hlo.eval.values import Value
 from hlo.ir import HloInstruction
 
-Progress = Callable[[float, int], object]
-"""Hears what share of the entry's instructions has run, and how many loop iterations."""
-
 _ITERATIONS_PER_REPORT = 16
+
+
+@attrs.frozen(kw_only=True)
+class Progress:
+    """How far a run has come."""
+
+    share_done: float
+    """Of the entry's instructions, from 0 to 1."""
+    loop_iterations: int
 
 
 @attrs.frozen
@@ -45,7 +51,7 @@ class Device:
     max_steps: int | None = None
     infeed: Iterator[Value] | None = None
     outfeed: Callable[[Value], object] | None = None
-    progress: Progress | None = None
+    progress: Callable[[Progress], object] | None = None
     iterations: int = 0
     share_done: float = 0.0
     rng_state: int = 0x7012395  # Where XLA's own counter starts.
@@ -67,10 +73,14 @@ class Device:
         if self.max_steps is not None and self.iterations > self.max_steps:
             problem = f"is still running after {counted(self.max_steps, 'loop iteration')} in all"
             raise failure(loop, problem, "if it does end, raise max_steps (--max-steps)")
-        if self.progress and self.iterations % _ITERATIONS_PER_REPORT == 0:
-            self.progress(self.share_done, self.iterations)
+        if self.iterations % _ITERATIONS_PER_REPORT == 0:
+            self.report()
         if self.network.is_broken:
             self.network.leave()
+
+    def report(self) -> None:
+        if self.progress:
+            self.progress(Progress(share_done=self.share_done, loop_iterations=self.iterations))
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -92,5 +102,4 @@ current_device = _CURRENT.get
 def report_progress(share_done: float) -> None:
     device = current_device()
     device.share_done = share_done
-    if device.progress:
-        device.progress(share_done, device.iterations)
+    device.report()

@@ -11,6 +11,7 @@ from hlo.eval.devices.device import Grid
 from hlo.eval.errors import failure
 from hlo.ir import HloInstruction
 from hlo.ops import Collective, GroupCollective
+from hlo.ops.collective_bases import id_mode
 from hlo.ops.collective_permute import CollectivePermuteBase
 from hlo.types import CollectiveMode
 
@@ -50,14 +51,9 @@ def device_pairs(inst: CollectivePermuteBase | ops.Send | ops.Recv, grid: Grid) 
 
 
 def _mode(inst: Collective | ops.Send | ops.Recv) -> CollectiveMode:
-    if inst.channel_id is None or (not inst.channel_id and not isinstance(inst, Collective)):
-        return CollectiveMode.CROSS_REPLICA
-    match getattr(inst, "use_global_device_ids", None):
-        case None:
-            return CollectiveMode.CROSS_PARTITION
-        case True:
-            return CollectiveMode.FLATTENED_ID
-    return CollectiveMode.CROSS_REPLICA_AND_PARTITION
+    if isinstance(inst, Collective):
+        return id_mode(inst)
+    return CollectiveMode.CROSS_PARTITION if inst.channel_id else CollectiveMode.CROSS_REPLICA
 
 
 def _resolve(

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
 from hlo import ops
-from hlo.eval.arrays.numerics import bits_of, convert, converter, type_of
+from hlo.eval.arrays.memory import reinterpret
+from hlo.eval.arrays.numerics import bits_of, convert, converter
 from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array
 from hlo.types import PrimitiveType
+from hlo.types.limits import float_info
 
 
 @evaluates(ops.Convert)
@@ -25,20 +26,6 @@ def bitcast_convert(inst: ops.BitcastConvert, _: Planner) -> Function:
         return lambda array: np.asarray(array).view(target.dtype)
     sizes = inst.shape.dimensions
     return lambda array: reinterpret(np.ravel(array), target).reshape(sizes)
-
-
-def reinterpret(flat: Array, target: PrimitiveType) -> Array:
-    """Reads a vector's bits as another type. Low bits come first, and narrow types are packed."""
-    source = type_of(flat.dtype)
-    source_width, target_width = (
-        8 if t is PrimitiveType.PRED else t.bit_width for t in (source, target)
-    )
-    if source_width == target_width or min(source_width, target_width) >= 8:
-        return flat.view(target.dtype)
-    bytes_of_elements = flat.view(np.uint8).reshape(flat.size, flat.dtype.itemsize)
-    stream = np.unpackbits(bytes_of_elements, axis=1, count=source_width, bitorder="little")
-    packed = np.packbits(stream.reshape(-1, target_width), axis=1, bitorder="little")
-    return packed.reshape(-1).view(target.dtype)
 
 
 @evaluates(ops.StochasticConvert)
@@ -60,7 +47,7 @@ def reduce_precision(inst: ops.ReducePrecision, _: Planner) -> Function:
     # Below 16 bits, few formats have the infinities and signed zeros that the rounding needs.
     work = element_type if element_type.bit_width >= 16 else PrimitiveType.F32
     dtype = work.dtype
-    info = ml_dtypes.finfo(dtype)
+    info = float_info(work)
     dropped = max(int(info.nmant) - inst.mantissa_bits, 0)
     narrows_exponent = inst.exponent_bits < info.nexp
     largest_exponent = (1 << (min(inst.exponent_bits, info.nexp) - 1)) - 1

@@ -37,10 +37,8 @@ def convolution(inst: ops.Convolution, _: Planner) -> Kernel | Function:
     )
     lhs_sizes = permute(inst.lhs.shape.dimensions, lhs_order)
     *kernel_sizes, features, outputs = permute(inst.rhs.shape.dimensions, rhs_order)
-    groups, batch = (
-        inst.feature_group_count * inst.batch_group_count,
-        lhs_sizes[0] // inst.batch_group_count,
-    )
+    groups = inst.feature_group_count * inst.batch_group_count
+    batch = lhs_sizes[0] // inst.batch_group_count
     terms, rank = math.prod(kernel_sizes) * features, len(window)
     work, result_type = accumulator_type(inst, terms), inst.shape.element_type
     sliding = Sliding(lhs_sizes, [WindowDimension(1), *window, WindowDimension(1)])

@@ -9,6 +9,7 @@ from hlo.eval.extending import checked_result
 from hlo.eval.kernels.sorting import require_order, top_elements
 from hlo.eval.registry import TARGET_KERNELS, Function, Kernel, Planner, evaluates, evaluates_target
 from hlo.eval.values import stored_shape, zeros
+from hlo.ops.custom_call import MARKERS
 from hlo.types import Shape
 
 
@@ -32,23 +33,7 @@ def top_k(inst: ops.CustomCall, _: Planner) -> Function:
     return lambda array: checked_result(inst, top_elements(array, k, largest=True))
 
 
-@evaluates_target(
-    "Sharding",
-    "SPMDFullToShardShape",
-    "SPMDShardToFullShape",
-    "xla.sdy.FuncResultSharding",
-    "xla.sdy.GlobalToLocalShape",
-    "xla.sdy.LocalToGlobalShape",
-    "xla.sdy.PropagationBarrier",
-    "xla.sdy.ShardingGroup",
-    "LayoutConstraint",
-    "annotate_device_placement",
-    "MoveToDevice",
-    "MoveToHost",
-    "Pin",
-    "SetBound",
-    "Unpin",
-)
+@evaluates_target(*MARKERS, "MoveToDevice", "MoveToHost", "Pin", "SetBound", "Unpin")
 def marker(inst: ops.CustomCall, _: Planner) -> Function:
     """These tell the compiler where a value should lie, and leave the value as it is."""
     if inst.shape.is_tuple and not inst.shape.elements:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hlo import ops
 from hlo.eval.arrays.numerics import convert, type_of, widened, working_type
-from hlo.eval.kernels.movement import indices_along
+from hlo.eval.arrays.shaping import indices_along
 from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array
 from hlo.ir import HloInstruction
@@ -20,8 +20,8 @@ def accumulator_type(inst: HloInstruction, terms: int) -> PrimitiveType:
     """The type in which to sum `terms` products of the first two operands."""
     result = inst.shape.element_type
     factors = [operand.shape.element_type for operand in inst.operands[:2]]
-    if result.is_floating or result.is_complex:
-        inexact = [t for t in (result, *factors) if t.is_floating or t.is_complex]
+    if result.is_inexact:
+        inexact = [t for t in (result, *factors) if t.is_inexact]
         return type_of(np.result_type(*(working_type(t).dtype for t in inexact)))
     is_exact_in_f64 = sum(t.bit_width for t in factors) + terms.bit_length() <= 53
     if result.is_integral and all(t.is_integral for t in factors) and is_exact_in_f64:
@@ -123,21 +123,15 @@ def ragged_dot(inst: ops.RaggedDot, _: Planner) -> Function:
         if ragged in numbers.lhs_batch:
             total = product(a, b)
         elif is_contracting:
-            partner = dict(
-                zip(
-                    numbers.lhs_batch + numbers.lhs_contracting,
-                    numbers.rhs_batch + numbers.rhs_contracting,
-                )
-            )
+            rhs_axes = numbers.rhs_batch + numbers.rhs_contracting
+            partner = dict(zip(numbers.lhs_batch + numbers.lhs_contracting, rhs_axes))
+            lhs_masks = masks(group_sizes, lhs, outer, ragged)
             rhs_masks = masks(group_sizes, rhs, [partner[axis] for axis in outer], partner[ragged])
-            for group, (in_a, in_b) in enumerate(
-                zip(masks(group_sizes, lhs, outer, ragged), rhs_masks)
-            ):
+            for group, (in_a, in_b) in enumerate(zip(lhs_masks, rhs_masks)):
                 total[group] = product(np.where(in_a, a, 0), np.where(in_b, b, 0))
         else:
-            for group, inside in enumerate(
-                masks(group_sizes, sizes, range(len(outer)), len(outer))
-            ):
+            row_masks = masks(group_sizes, sizes, range(len(outer)), len(outer))
+            for group, inside in enumerate(row_masks):
                 weights = b.take([group], inst.rhs_group_dims[0])
                 np.copyto(total, product(a, weights).reshape(sizes), where=inside)
         return from_accumulator(total, result)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hlo import ops
+from hlo.eval.arrays.shaping import padder
 from hlo.eval.errors import failure
-from hlo.eval.kernels.movement import padder
 from hlo.eval.registry import Function, Planner, evaluates, evaluates_target
 from hlo.eval.values import Array
 from hlo.ir import HloInstruction

@@ -9,8 +9,8 @@ import numpy as np
 
 from hlo import ops
 from hlo.eval.arrays.numerics import convert, has_negative_zero, widened
+from hlo.eval.arrays.shaping import indices_along
 from hlo.eval.arrays.sliding import strided
-from hlo.eval.kernels.movement import indices_along
 from hlo.eval.planning.recognition import as_ufunc
 from hlo.eval.registry import Function, Kernel, Planner, evaluates
 from hlo.eval.values import Array, one_or_tuple, own_copy, zeros
@@ -76,10 +76,8 @@ def scatter(inst: ops.Scatter, planner: Planner) -> Kernel | Function:
     box = [1 if axis in flat_axes else next(window_sizes) for axis in range(len(bounds))]
     strides = [math.prod(bounds[axis + 1 :]) for axis in range(len(bounds))]
     batch_axes = [a for a in range(len(update_sizes)) if a not in numbers.update_window_dims]
-    order, batch_sizes = (
-        [*batch_axes, *numbers.update_window_dims],
-        [update_sizes[a] for a in batch_axes],
-    )
+    order = [*batch_axes, *numbers.update_window_dims]
+    batch_sizes = [update_sizes[a] for a in batch_axes]
     combine_into = scatterer(inst.to_apply, planner)
     types = [shape.element_type for _, shape in inst.shape.leaves()]
     portion = max(_POSITIONS_AT_ONCE // max(math.prod(box), 1), 1)

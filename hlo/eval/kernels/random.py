@@ -52,11 +52,9 @@ def get_and_update_state(inst: ops.RngGetAndUpdateState, _: Planner) -> Function
 @evaluates(ops.RngBitGenerator)
 def bit_generator(inst: ops.RngBitGenerator, _: Planner) -> Function:
     """The state is a key and a counter. The bits are the counter's next values, encrypted."""
-    state_shape, shape = inst.state.shape, inst.shape.elements[1]
-    if state_shape.element_type is not PrimitiveType.U64 or state_shape.dimensions not in [
-        (2,),
-        (3,),
-    ]:
+    state_shape, gives_state = inst.state.shape, inst.shape.is_tuple
+    shape = inst.shape.elements[1] if gives_state else inst.shape
+    if state_shape.text_without_layout not in ("u64[2]", "u64[3]"):
         raise failure(inst, f"cannot run: its state must be u64[2] or u64[3], not {state_shape}")
     generate = _threefry_bits if inst.algorithm is RandomAlgorithm.THREE_FRY else _philox_bits
     width = shape.element_type.bit_width
@@ -64,7 +62,8 @@ def bit_generator(inst: ops.RngBitGenerator, _: Planner) -> Function:
 
     def run(state: Array) -> Value:
         new_state, bits = generate(state, shape.dimensions, width == 64)
-        return new_state, bits.astype(unsigned).view(dtype_of(shape))
+        bits = bits.astype(unsigned).view(dtype_of(shape))
+        return (new_state, bits) if gives_state else bits
 
     return run
 
@@ -106,11 +105,9 @@ def _threefry(key: int, x: Array, y: Array) -> tuple[Array, Array]:
 def _philox_bits(state: Array, sizes: Sequence[int], is_64_bits: bool) -> tuple[Array, Array]:
     # The counter has 128 bits. In a state of two words, the key doubles as its upper half.
     count = math.prod(sizes)
-    blocks, start, upper = (
-        ceil_ratio(count, 2 if is_64_bits else 4),
-        state[1],
-        state[2 % len(state)],
-    )
+    blocks = ceil_ratio(count, 2 if is_64_bits else 4)
+    start = state[1]
+    upper = state[2 % len(state)]
     low = start + np.arange(blocks, dtype=np.uint64)
     high = upper + (low < start)
     words = _philox(int(state[0]), [low & _WORD, low >> 32, high & _WORD, high >> 32])

@@ -8,8 +8,8 @@ import numpy as np
 
 from hlo import ops
 from hlo.eval.arrays.numerics import total_order_key, widened
+from hlo.eval.arrays.shaping import indices_along
 from hlo.eval.errors import failure
-from hlo.eval.kernels.movement import indices_along
 from hlo.eval.planning.recognition import SortKey, sort_keys
 from hlo.eval.registry import Function, Planner, evaluates
 from hlo.eval.values import Array, Value, one_or_tuple
@@ -96,10 +96,8 @@ def _order_by_network(comes_before: Callable[..., list[Array]], arrays: Sequence
     for lower, upper in _bitonic_pairs(sizes[-1]):
         first, second = order[..., lower], order[..., upper]
         a, b = ([_in_order(array, side) for array in arrays] for side in (first, second))
-        [is_right], [is_wrong] = (
-            comes_before(*_interleaved(a, b)),
-            comes_before(*_interleaved(b, a)),
-        )
+        [is_right] = comes_before(*_interleaved(a, b))
+        [is_wrong] = comes_before(*_interleaved(b, a))
         swaps = np.where(is_right == is_wrong, second < first, is_wrong)
         order[..., lower] = np.where(swaps, second, first)
         order[..., upper] = np.where(swaps, first, second)

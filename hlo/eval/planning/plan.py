@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from hlo import ops
-from hlo.diagnostics import HloError, quoted
+from hlo.diagnostics import HloError
 from hlo.eval.devices.device import Device
 from hlo.eval.devices.groups import check_devices
 from hlo.eval.errors import blamed, failure
@@ -16,8 +16,9 @@ from hlo.eval.planning.planner import Compiler
 from hlo.eval.registry import OP_KERNELS, TARGET_KERNELS, Function
 from hlo.eval.values import Value
 from hlo.ir import HloInstruction, HloModule
+from hlo.ir.computation import reachable
 from hlo.ir.declare import Schema
-from hlo.ir.ordering import post_order
+from hlo.ir.module import require_module
 from hlo.ops import Collective, Transfer
 from hlo.verifier import verify
 
@@ -67,14 +68,8 @@ def checked_module(module: HloModule) -> list[HloInstruction]:
     """Refuses an ill-typed module. Gives the instructions that look beyond their own device."""
     require_module(module)
     verify(module)
-    reached = post_order([module.entry], attrgetter("callees"))
+    reached = reachable([module.entry])
     return [inst for c in reached for inst in c.instructions if isinstance(inst, _OUTWARD)]
-
-
-def require_module(module: object) -> None:
-    if not isinstance(module, HloModule):
-        found = quoted(type(module).__name__)
-        raise HloError(f"expected a module, as hlo.parse and hlo.load give, but found a {found}")
 
 
 def check_surroundings(outward: Sequence[HloInstruction], device: Device) -> None:
@@ -95,7 +90,7 @@ def _state(module: HloModule) -> list[object]:
     for computation in module.computations:
         instructions = computation.instructions
         state += instructions, computation.root
-        state += [_fields_getter(inst.schema)(inst) for inst in instructions]
+        state += [_fields_getter(inst._schema)(inst) for inst in instructions]
     return state
 
 

@@ -6,13 +6,13 @@ from collections.abc import Hashable
 from typing import Any
 
 import attrs
-import ml_dtypes
 import numpy as np
 
 from hlo import ops
 from hlo.eval.registry import Planner
 from hlo.eval.values import Array, DType
 from hlo.ir import HloComputation, HloInstruction
+from hlo.ir.patterns import lone_op
 from hlo.ops import Elementwise
 from hlo.types import Direction, Order
 
@@ -30,10 +30,8 @@ _UFUNCS: dict[Any, np.ufunc] = {
 
 def as_ufunc(computation: HloComputation, planner: Planner) -> np.ufunc | None:
     """The ufunc, if all that a computation does is to add, multiply and so on its parameters."""
-    root, parameters = computation.root, computation.parameters
-    if not planner.takes_shortcuts or len(computation.instructions) != 3:
-        return None
-    if len(parameters) != 2 or set(root.operands) != set(parameters):
+    root = lone_op(computation)
+    if root is None or not planner.takes_shortcuts:
         return None
     if isinstance(root, ops.Fusion | ops.Call):
         return as_ufunc(root.called_computations[0], planner)
@@ -45,7 +43,7 @@ def identity_of(ufunc: np.ufunc, dtype: DType) -> Array:
     if ufunc in (np.maximum, np.minimum):
         least, greatest = (-np.inf, np.inf) if dtype.kind in "fc" else (False, True)
         if dtype.kind in "iu":
-            least, greatest = ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
+            least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
         return np.array(least if ufunc is np.maximum else greatest, dtype)
     return np.array(-0.0 if ufunc is np.add else ufunc.identity).astype(dtype)
 

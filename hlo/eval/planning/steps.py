@@ -15,7 +15,7 @@ import attrs
 import numpy as np
 
 from hlo import ops
-from hlo.eval.kernels.movement import alignment
+from hlo.eval.arrays.shaping import alignment
 from hlo.eval.registry import Kernel, Planner, is_built_in
 from hlo.eval.values import Array, Value, leaves, map_leaves, map_shape
 from hlo.ir import HloComputation, HloInstruction
@@ -96,7 +96,7 @@ class Steps:
         if is_known and (slots := self._without_kernel(inst, inputs)) is not None:
             return slots
         is_pure = is_known and not (
-            inst.has_side_effect or inst.schema.callee_fields or isinstance(inst, _IMPURE)
+            inst.has_side_effect or inst._schema.callee_fields or isinstance(inst, _IMPURE)
         )
         if is_known and isinstance(inst, Elementwise) and inst.shape.is_array and _is_static(inst):
             output = Slot(inst.shape.element_type, _broadcast_sizes(inputs))

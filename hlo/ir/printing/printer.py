@@ -114,8 +114,8 @@ class Printer:
 
     def _attributes(self, instruction: HloInstruction) -> str:
         if instruction.unknown_attributes:
-            return self._with_unknown(instruction, instruction.schema.attributes)
-        get, plan = self._plans.get(instruction.schema) or self._plan(instruction.schema)
+            return self._with_unknown(instruction, instruction._schema.attributes)
+        get, plan = self._plans.get(instruction._schema) or self._plan(instruction._schema)
         text = ""
         for value, (attribute, memo) in zip(get(instruction), plan):
             if value is not None:
@@ -138,9 +138,8 @@ class Printer:
 
     def _written(self, owner: object, attribute: Attribute) -> dict[str, str]:
         """For each key that the field prints, `, key=value`."""
-        value = getattr(owner, attribute.field)
         written = {}
-        for key, part in attribute.spelling.write(value, owner) if value is not None else ():
+        for key, part in attribute.written(owner):
             codec = attribute.spelling.codecs[key]
             if codec.as_xla and self.style != "source":
                 part = codec.as_xla(part)
@@ -181,7 +180,7 @@ class Printer:
         header = ModuleHeader(**module._header_fields())
         if self.style != "source" and header.entry_computation_layout is None:
             header = attrs.evolve(header, entry_computation_layout=module.entry.program_shape)
-        return self._with_unknown(header, header.schema.attributes)
+        return self._with_unknown(header, header._schema.attributes)
 
     # Async sugar.
 
@@ -210,11 +209,16 @@ class Printer:
             return link.opcode, None
         if link is not start:
             return wrapped.opcode + step, None
-        thread, aliasing, _, *common = start.schema.attributes
+        thread, aliasing, _, *common = start._schema.attributes
         written = self._written(start, thread) | self._written(start, aliasing)
-        for attribute in wrapped.schema.attributes:
+        for attribute in wrapped._schema.attributes:
             if attribute.rank < Rank.LAST and attribute.field != "control_predecessors":
                 written |= self._written(wrapped, attribute)
         for attribute in common:
             written |= self._written(start, attribute)
         return wrapped.opcode + step, self._merged(written, wrapped.unknown_attributes)
+
+
+def line_printer() -> Printer:
+    """Prints instructions for a listing, which leaves metadata and large constants out."""
+    return Printer("source", large_constants=False, metadata=False)

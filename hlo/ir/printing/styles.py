@@ -10,9 +10,9 @@ from typing import Any, Literal, get_args
 
 import attrs
 
-from hlo.diagnostics import HloError, did_you_mean, quoted
+from hlo.diagnostics import HloError, choice_hint, quoted
 from hlo.ir.async_ops import HIDDEN_COMPUTATION_NAME, HIDDEN_PARAMETER_NAME, AsyncStart, is_hidden
-from hlo.ir.computation import HloComputation
+from hlo.ir.computation import HloComputation, reachable
 from hlo.ir.constant import Constant
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.module import HloModule
@@ -27,8 +27,7 @@ STYLES: tuple[Style, ...] = get_args(Style)
 
 def require_style(style: str) -> None:
     if style not in STYLES:
-        hint = did_you_mean(str(style), STYLES) or f"; expected one of {', '.join(STYLES)}"
-        raise HloError(f"unknown print style {quoted(style)}{hint}")
+        raise HloError(f"unknown print style {quoted(style)}{choice_hint(style, STYLES)}")
 
 
 def as_xla_reads(module: HloModule) -> HloModule:
@@ -47,7 +46,7 @@ def _xla_changes(module: HloModule) -> Iterator[tuple[object, str, Any]]:
     for computation in computations:
         for instruction in computation.instructions:
             shape, sharding = instruction.shape, instruction.sharding
-            if instruction.xla_infers_shape:
+            if instruction._xla_infers_shape:
                 with contextlib.suppress(HloError):  # An ill-typed op prints as it was written.
                     shape = instruction.infer_shape()
                 if shape != instruction.shape:
@@ -107,7 +106,7 @@ def canonical(module: HloModule) -> HloModule:
         _put_in_canonical_order(computation, digests)
     uncalled = [c for c in module.computations if not c.callers and not c.is_entry]
     roots = [*sorted(uncalled, key=digests.__getitem__), module.entry]
-    order = post_order(roots, lambda computation: computation.callees)
+    order = reachable(roots)
     module._computations = dict.fromkeys(order)
     numbers = itertools.count()
     for index, computation in enumerate(order):
@@ -134,7 +133,7 @@ def _put_in_canonical_order(computation: HloComputation, digests: dict[object, s
 
 
 def _digest(instruction: HloInstruction, digests: dict[object, str]) -> str:
-    fields = instruction.defining_fields() | instruction._with_callees(digests.__getitem__)
+    fields = instruction._defining_fields() | instruction._with_callees(digests.__getitem__)
     operands = [digests[operand] for operand in instruction.operands]
     predecessors = sorted(digests[other] for other in instruction.control_predecessors)
     return _hash([instruction.opcode, *map(str, fields.values()), *operands, "|", *predecessors])

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import attrs
 
 from hlo.types import PrimitiveType
+from hlo.types.limits import float_info
 
 
 @attrs.frozen
@@ -28,7 +29,7 @@ INTEGERS = _kinds("integers", lambda t: t.is_integral)
 BITS = _kinds("integers or preds", lambda t: t.is_integral or t is PrimitiveType.PRED)
 FLOATS = _kinds("floats", lambda t: t.is_floating)
 COMPLEX = _kinds("complex numbers", lambda t: t.is_complex)
-INEXACT = _kinds("floats or complex numbers", lambda t: t.is_floating or t.is_complex)
+INEXACT = _kinds("floats or complex numbers", lambda t: t.is_inexact)
 REAL = _kinds("floats, integers or preds", lambda t: not t.is_complex)
 COMPONENTS = _kinds("f32 or f64", lambda t: t in (PrimitiveType.F32, PrimitiveType.F64))
 
@@ -51,9 +52,8 @@ def complex_type(component: PrimitiveType) -> PrimitiveType:
 
 
 def _width(element_type: PrimitiveType) -> tuple[int, ...]:
-    import ml_dtypes  # It is slow to import, and few modules mix their types.
 
     real = real_type(element_type)
     if not real.is_floating:
         return (False, 0, 0, real.bit_width, real.is_signed)
-    return (element_type.is_complex, ml_dtypes.finfo(real.dtype).maxexp, real.significand_width)
+    return (element_type.is_complex, float_info(real).maxexp, real.significand_width)

@@ -32,10 +32,10 @@ def window_positions(inst: HloInstruction, window: Window, base: Sequence[Extent
                     f"but is {value} in dimension {index}",
                     attribute="window",
                 )
-    return [e.resized(_positions(e.size, d)) for e, d in zip(base, window.dimensions)]
+    return [e.resized(window_places(e.size, d)) for e, d in zip(base, window.dimensions)]
 
 
-def _positions(size: int, window: WindowDimension) -> int:
+def window_places(size: int, window: WindowDimension) -> int:
     room = window.padding_low + _dilated(size, window.base_dilation) + window.padding_high
     reach = _dilated(window.size, window.window_dilation)
     return max((room - reach) // window.stride + 1, 0)

@@ -2,35 +2,23 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from hlo import ops
-from hlo.builder import Builder
-from hlo.diagnostics import Diagnostic, HloError, HloWarning, note, quoted
-from hlo.eval import evaluate, evaluate_spmd, random_arguments
-from hlo.ir import HloInstruction, HloModule
-from hlo.passes.scheduling.buffer_uses import Liveness
-from hlo.passes.simplify.reductions import has_identity_init
-from hlo.types import PrimitiveType
+from hlo.diagnostics import Diagnostic, HloError, note, quoted, warn, warning
+from hlo.eval import evaluate, evaluate_spmd
+from hlo.eval.values import Array, leaves
+from hlo.ir import HloModule
+from hlo.passes.framework.agreement import is_close, is_identical, with_other_zeros
+from hlo.passes.framework.samples import Sampler, argument_bytes, samplers
+from hlo.passes.scheduling.buffer_uses import BufferUses
 from hlo.verifier import verify
-
-Array = np.ndarray[Any, Any]
-Sampler = Callable[[HloModule, int], list[Any]]
-"""Gives the arguments of a module, for the device with the given number."""
 
 _MAX_LOOP_STEPS = 10_000
 _MAX_BYTES = 2 << 30
-_SMALL_BYTES = 4096
-"""Few elements show few edge values at once, so such arguments are drawn many times."""
 _MOST_ELEMENTS_SHOWN = 8
 _MOST_INPUTS_SHOWN = 8
-_REDUCTIONS = (ops.Reduce, ops.ReduceWindow, ops.Dot, ops.Convolution)
 
 
 class Checker:
@@ -38,7 +26,7 @@ class Checker:
 
     def __init__(self, module: HloModule, *, fast_math: bool, seed: int) -> None:
         self.reference, self.fast_math = module.clone(), fast_math
-        self._samplers = dict(_samplers(module, seed, with_edges=not fast_math))
+        self._samplers = dict(samplers(module, seed, with_edges=not fast_math))
         self._expected: dict[str, list[Array]] = {}
         obstacle = "it is too large"
         if _bytes_needed(module) <= _MAX_BYTES:
@@ -49,7 +37,7 @@ class Checker:
                     obstacle = error.diagnostics[0].message
         if not self._expected:
             message = f"the check only verifies, since the module cannot be evaluated: {obstacle}"
-            warnings.warn(HloWarning(Diagnostic(message, severity="warning")), stacklevel=4)
+            warn(warning(message))
 
     def fault(self, module: HloModule) -> Diagnostic | None:
         """What is wrong with a module that should do as the reference does, if anything is."""
@@ -75,9 +63,9 @@ class Checker:
         results = _results(module, sampler)
         if [r.shape for r in results] != [e.shape for e in expected]:
             return Diagnostic("the number or the sizes of the outputs differ")
-        same = _is_close if self.fast_math else _is_identical
+        same = is_close if self.fast_math else is_identical
         agree = list(map(same, results, expected))
-        for variant in () if all(a.all() for a in agree) else _with_other_zeros(self.reference):
+        for variant in () if all(a.all() for a in agree) else with_other_zeros(self.reference):
             others = _results(variant, sampler)
             agree = [a | same(result, other) for a, result, other in zip(agree, results, others)]
         for number, (agreement, got, wanted) in enumerate(zip(agree, results, expected)):
@@ -117,116 +105,19 @@ def _signature(module: HloModule) -> str:
 
 
 def _bytes_needed(module: HloModule) -> int:
-    peaks = (Liveness(c).peak_bytes(range(len(c.instructions))) for c in module.computations)
-    return (max(peaks) + _argument_bytes(module)) * _device_count(module)
-
-
-def _argument_bytes(module: HloModule) -> int:
-    return sum(p.shape.byte_size for p in module.entry.parameters if p.shape.is_static)
+    peaks = (BufferUses(c).peak_bytes(range(len(c.instructions))) for c in module.computations)
+    return (max(peaks) + argument_bytes(module)) * _device_count(module)
 
 
 def _device_count(module: HloModule) -> int:
     return module.replica_count * module.num_partitions
 
 
-def _samplers(module: HloModule, seed: int, *, with_edges: bool) -> Iterator[tuple[str, Sampler]]:
-    def sample(seed: int, edges: bool, fill: float | None, m: HloModule, device: int) -> list[Any]:
-        arguments = random_arguments(m, seed + 1000 * device, edge_values=edges)
-        return arguments if fill is None else [_filled(a, fill) for a in arguments]
-
-    yield f"random inputs (seed {seed})", partial(sample, seed, False, None)
-    if not module.entry.parameters:
-        return
-    is_small = _argument_bytes(module) < _SMALL_BYTES
-    for each in range(seed + 1, seed + (13 if is_small else 2)):
-        edges = with_edges and each % 4 != seed % 4
-        kind = "inputs with edge values" if edges else "random inputs"
-        yield f"{kind} (seed {each})", partial(sample, each, edges, None)
-    for fill in (-0.0, 0.0, np.nan, np.inf, -np.inf) if with_edges else ():
-        yield f"inputs whose floats are all {fill}", partial(sample, seed, False, fill)
-
-
-def _filled(value: Any, fill: float) -> Any:
-    if isinstance(value, tuple):
-        return tuple(_filled(element, fill) for element in value)
-    if not _is_inexact(value):
-        return value
-    with np.errstate(all="ignore"):
-        return np.full(value.shape, fill).astype(value.dtype)
-
-
 def _results(module: HloModule, sampler: Sampler) -> list[Array]:
     """Every array that the module gives, or sends to the host."""
     arguments = [sampler(module, device) for device in range(_device_count(module))]
     if len(arguments) > 1:
-        return _leaves(evaluate_spmd(module, arguments, max_steps=_MAX_LOOP_STEPS))
+        return list(leaves(tuple(evaluate_spmd(module, arguments, max_steps=_MAX_LOOP_STEPS))))
     sent: list[Any] = []
     result = evaluate(module, *arguments[0], max_steps=_MAX_LOOP_STEPS, outfeed=sent.append)
-    return _leaves([result, sent])
-
-
-def _leaves(value: Any) -> list[Array]:
-    if isinstance(value, tuple | list):
-        return [leaf for element in value for leaf in _leaves(element)]
-    return [np.asarray(value)]
-
-
-def _is_inexact(array: Array) -> bool:
-    return "float" in array.dtype.name or "complex" in array.dtype.name
-
-
-def _is_identical(a: Array, b: Array) -> Array:
-    """Any NaN is as good as any other. The two zeros are not."""
-    if not _is_inexact(a):
-        return np.asarray(a == b)
-    if a.dtype.kind == "c":
-        return np.asarray(_is_identical(a.real, b.real) & _is_identical(a.imag, b.imag))
-    with np.errstate(all="ignore"):
-        a, b = a.astype(np.float64), b.astype(np.float64)
-    return np.asarray((a == b) & (np.signbit(a) == np.signbit(b)) | np.isnan(a) & np.isnan(b))
-
-
-def _is_close(got: Array, wanted: Array) -> Array:
-    """For fast math: half the digits must agree, and nothing is promised of NaN or infinity."""
-    if not _is_inexact(got):
-        return np.asarray(got == wanted)
-    tolerance = float(ml_dtypes.finfo(got.dtype).eps) ** 0.5
-    with np.errstate(all="ignore"):
-        got, wanted = got.astype(np.complex128), wanted.astype(np.complex128)
-        is_finite = np.isfinite(wanted)
-        scale = np.mean(np.abs(wanted[is_finite])) if is_finite.any() else 0.0
-        return np.asarray(~is_finite | np.isclose(got, wanted, tolerance, tolerance * scale))
-
-
-def _with_other_zeros(module: HloModule) -> Iterator[HloModule]:
-    """The module as it would be if its reductions gave other zeros, which XLA leaves open."""
-    for change in (_drop_init, partial(_force_zero, 0.0), partial(_force_zero, -0.0)):
-        variant = module.clone()
-        reductions = [
-            i for i in variant.instructions() if isinstance(i, _REDUCTIONS) and _has_two_zeros(i)
-        ]
-        for reduction in reductions:
-            change(reduction)
-        if reductions:
-            yield variant
-
-
-def _has_two_zeros(instruction: HloInstruction) -> bool:
-    element_type = instruction.shape.element_type
-    is_inexact = element_type.is_floating or element_type.is_complex
-    return is_inexact and element_type is not PrimitiveType.F8E8M0FNU
-
-
-def _drop_init(reduction: HloInstruction) -> None:
-    """A sum from -0 is the sum of its terms alone."""
-    if isinstance(reduction, ops.Reduce) and has_identity_init(reduction):
-        is_sum = isinstance(reduction.to_apply.root, ops.Add)
-        if is_sum and reduction.inputs[0].shape.element_count:
-            zero = np.negative(np.zeros((), reduction.shape.element_type.dtype))
-            reduction.replace_operand(1, Builder.at(reduction).constant(zero))
-
-
-def _force_zero(zero: float, reduction: HloInstruction) -> None:
-    b = Builder.at(reduction)
-    value = b.insert(reduction.clone())
-    reduction.replace_all_uses_with(b.select(b.compare(value, 0, "EQ"), zero, value))
+    return list(leaves((result, *sent)))

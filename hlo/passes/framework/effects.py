@@ -6,7 +6,7 @@ from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.async_ops import AsyncOp, AsyncStart
 from hlo.ir.ordering import post_order
 from hlo.ops import Bitcast, Collective, CopyDone, CopyStart, Fusion
-from hlo.types import PrimitiveType
+from hlo.types import FusionKind, PrimitiveType
 
 # Other devices wait for a collective, and neither half of a pair may go without the other.
 _TIED_TO_OTHERS = (Collective, AsyncOp, CopyStart, CopyDone)
@@ -22,7 +22,7 @@ class Effects:
     def __call__(self, instruction: HloInstruction) -> bool:
         if _has_own_effect(instruction):
             return True
-        return bool(instruction.schema.callee_fields) and any(
+        return bool(instruction._schema.callee_fields) and any(
             map(self._within, instruction.called_computations)
         )
 
@@ -63,7 +63,7 @@ def is_opaque(computation: HloComputation) -> bool:
     """Whether a backend expects to find it as it is: an async op, or a library's own kernel."""
     return any(
         isinstance(caller, AsyncStart)
-        or (isinstance(caller, Fusion) and str(caller.kind) == "kCustom")
+        or (isinstance(caller, Fusion) and caller.kind is FusionKind.CUSTOM)
         for caller in computation.callers
     )
 

@@ -11,7 +11,7 @@ _PACKAGE = Path(__file__).parents[2]
 
 
 class PassError(HloError):
-    """A pass failed or went wrong. `pass_name`, `rule` and `instruction` say where, if known."""
+    """A pass failed or went wrong. `pass_name`, `rule` and `instruction` name the place, if known."""
 
     pass_name: str | None = None
     rule: str | None = None
@@ -28,8 +28,8 @@ def pass_error(
     notes: tuple[Diagnostic, ...] = (),
     help: str | None = None,
 ) -> PassError:
-    place = f"pass {quoted(pass_name)}"
-    place += f", rule {quoted(rule)}" if rule else ""
+    place = f"rule {quoted(rule)}" if rule == pass_name else f"pass {quoted(pass_name)}"
+    place += f", rule {quoted(rule)}" if rule and rule != pass_name else ""
     place += f", at {quoted(instruction)}" if instruction else ""
     error = PassError(Diagnostic(f"{place}: {problem}", span, notes=notes, help=help))
     error.pass_name, error.rule, error.instruction = pass_name, rule, instruction

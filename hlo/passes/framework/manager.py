@@ -7,22 +7,23 @@ import contextlib
 import os
 import re
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
 import attrs
 
-from hlo.diagnostics import Diagnostic, HloError, HloWarning, quoted
+from hlo.diagnostics import Diagnostic, HloError, quoted, warn, warning
 from hlo.ir import HloModule
 from hlo.ir.collector import collector_paused
+from hlo.ir.module import require_module
 from hlo.passes.framework.check import Checker
 from hlo.passes.framework.driver import Driver
 from hlo.passes.framework.errors import PassError, failure, pass_error
 from hlo.passes.framework.pipeline import Loop, Pass, Passes, Step, leaves, resolve
 from hlo.passes.framework.record import Firing, PassRun, Record
 from hlo.passes.framework.rules import RuleSet
+from hlo.text.saving import replace_file
 from hlo.verifier import verify
 
 _USUAL_ROUNDS = 8
@@ -69,8 +70,7 @@ class PassManager:
 
     def run(self, module: HloModule) -> Record:
         """Runs the passes on a copy. The module must verify, and is left as it is."""
-        if not isinstance(module, HloModule):
-            raise HloError(f"expected a module, found {quoted(type(module).__name__)}")
+        require_module(module)
         # The copies that a check makes are garbage with cycles. A pass alone makes little.
         with contextlib.nullcontext() if self.check else collector_paused():
             verify(module)
@@ -114,7 +114,7 @@ class _Run:
         if loop.times is None and loop.steps:
             names = ", ".join(quoted(step.name) for step in leaves(loop.steps))
             message = f"stopped repeating {names}, which still found work after {number + 1} rounds"
-            warnings.warn(HloWarning(Diagnostic(message, severity="warning")), stacklevel=4)
+            warn(warning(message))
         return changed
 
     def _pass(self, step: Pass | RuleSet) -> bool:
@@ -200,14 +200,9 @@ class _Run:
             return
         name = f"{_file_safe(self.module.name)}.{len(self.runs):04}.{_file_safe(label)}.hlo"
         path = Path(folder, name)
-        draft = path.with_name(f".{name}.{os.getpid()}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                draft.write_bytes(self.module.to_text().encode(errors="surrogateescape"))
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            replace_file(path, self.module.to_text().encode(errors="surrogateescape"))
         except OSError as error:
             raise HloError(f"cannot write to {quoted(folder)}: {error.strerror}") from None
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import attrs
 
-from hlo.diagnostics import HloError, did_you_mean, quoted
+from hlo.diagnostics import HloError, did_you_mean, expected, quoted
 from hlo.ir import HloModule
 from hlo.passes.cse import eliminate_common_subexpressions
 from hlo.passes.dead_code import eliminate_dead_code
@@ -101,7 +101,7 @@ def resolve(passes: Passes, own: Known | None = None) -> list[Step]:
     if callable(passes):
         return [Pass(name_of(passes), passes, is_trusted=False)]
     if not isinstance(passes, Iterable) or isinstance(passes, bytes):
-        raise HloError(f"expected a pass, a rule or a name, found {quoted(repr(passes))}")
+        raise expected("a pass, a rule or a name", passes)
     members = list(passes)
     rules = [member for member in members if isinstance(member, Rule)]
     if len(rules) == len(members) > 1:  # One may make work for another, so they run together.

@@ -9,7 +9,10 @@ from hlo.ir import HloModule
 
 @attrs.frozen(kw_only=True)
 class Firing:
-    """One rule replaced one instruction. The two modules are there with `snapshots="rules"`."""
+    """One rule replaced one instruction. All go by their names, since the module moves on.
+
+    The two modules are there with `snapshots="rules"`.
+    """
 
     rule: str
     description: str
@@ -39,8 +42,8 @@ class Timing:
     """How often a pass ran, and the seconds that it took in all and at most."""
 
     calls: int
-    total: float
-    longest: float
+    total_seconds: float
+    longest_seconds: float
 
 
 @attrs.frozen
@@ -52,10 +55,12 @@ class Record:
 
     @property
     def changed(self) -> bool:
+        """Whether any pass changed the module."""
         return any(run.changed for run in self.runs)
 
     @property
     def firings(self) -> tuple[Firing, ...]:
+        """Those of all runs, in order."""
         return tuple(firing for run in self.runs for firing in run.firings)
 
     @property

@@ -27,10 +27,12 @@ class Rule:
 
     @property
     def name(self) -> str:
+        """The name of its function."""
         return name_of(self.function)
 
     @functools.cached_property
     def description(self) -> str:
+        """The docstring of its function."""
         return description_of(self.function)
 
     def __call__(self, instruction: HloInstruction, builder: Builder) -> HloInstruction | None:

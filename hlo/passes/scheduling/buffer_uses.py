@@ -2,6 +2,9 @@
 
 An array lives from the instruction that makes it to the last one that reads it. Parameters and
 constants are there throughout, so no order can save them, and they are left out.
+
+This holds for any order of one computation, so that many can be tried quickly. The estimate in
+`hlo/analysis/memory` follows one order, but through calls, donations and updates in place.
 """
 
 from __future__ import annotations
@@ -31,7 +34,7 @@ _Value = int | tuple[Any, ...] | None
 """The number of a buffer, a tuple of values, or None for memory that is there throughout."""
 
 
-class Liveness:
+class BufferUses:
     """The buffers of one computation. Buffers and instructions go by number, for speed."""
 
     def __init__(self, computation: HloComputation) -> None:

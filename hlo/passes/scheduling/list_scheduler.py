@@ -10,11 +10,11 @@ from __future__ import annotations
 import heapq
 import itertools
 
-from hlo.diagnostics import HloError, quoted
+from hlo.diagnostics import expected
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.collector import collector_paused
 from hlo.passes.framework.effects import Effects, is_kernel
-from hlo.passes.scheduling.buffer_uses import Liveness
+from hlo.passes.scheduling.buffer_uses import BufferUses
 
 
 def schedule(module: HloModule) -> bool:
@@ -35,14 +35,14 @@ def memory_order(computation: HloComputation) -> tuple[HloInstruction, ...]:
     Side effects and collectives stay in their order. The computation is left as it is.
     """
     if not isinstance(computation, HloComputation):
-        raise HloError(f"expected a computation, found {quoted(type(computation).__name__)}")
+        raise expected("a computation", computation)
     instructions = computation.instructions
     with collector_paused():
-        liveness = Liveness(computation)
-        scheduler = _ListScheduler(liveness, _predecessors(instructions))
+        uses = BufferUses(computation)
+        scheduler = _ListScheduler(uses, _predecessors(instructions))
         stored = list(range(len(instructions)))
         orders = [stored, scheduler.order(depth_first=False), scheduler.order(depth_first=True)]
-        return tuple([instructions[number] for number in min(orders, key=liveness.peak_bytes)])
+        return tuple([instructions[number] for number in min(orders, key=uses.peak_bytes)])
 
 
 def _predecessors(instructions: tuple[HloInstruction, ...]) -> list[list[int]]:
@@ -56,8 +56,8 @@ def _predecessors(instructions: tuple[HloInstruction, ...]) -> list[list[int]]:
 
 
 class _ListScheduler:
-    def __init__(self, liveness: Liveness, predecessors: list[list[int]]) -> None:
-        self.liveness, self.predecessors = liveness, predecessors
+    def __init__(self, uses: BufferUses, predecessors: list[list[int]]) -> None:
+        self.uses, self.predecessors = uses, predecessors
         self.successors: list[list[int]] = [[] for _ in predecessors]
         self.blockers = [0] * len(predecessors)
         # What needs only parameters and constants, as a broadcast of 0 does, is ready from the
@@ -68,15 +68,15 @@ class _ListScheduler:
                 if not self.on_demand[other]:
                     self.successors[other].append(number)
                     self.blockers[number] += 1
-            self.on_demand[number] = not self.blockers[number] and not liveness.reads[number]
-        self.growth = [a - b for a, b in zip(liveness.made_bytes, liveness.unread_bytes)]
+            self.on_demand[number] = not self.blockers[number] and not uses.reads[number]
+        self.growth = [a - b for a, b in zip(uses.made_bytes, uses.unread_bytes)]
         """How many more bytes are in use after each instruction than before it."""
-        for size, readers in zip(liveness.sizes, liveness.readers):
+        for size, readers in zip(uses.sizes, uses.readers):
             if len(readers) == 1 and readers[0] < len(predecessors):
                 self.growth[readers[0]] -= size
 
     def order(self, *, depth_first: bool) -> list[int]:
-        sizes, reads, readers = self.liveness.sizes, self.liveness.reads, self.liveness.readers
+        sizes, reads, readers = self.uses.sizes, self.uses.reads, self.uses.readers
         predecessors, successors, on_demand = self.predecessors, self.successors, self.on_demand
         count, blockers, growth = len(predecessors), self.blockers.copy(), self.growth.copy()
         readers_left = list(map(len, readers))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import ml_dtypes
-
 from hlo import ops
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
@@ -18,9 +16,9 @@ from hlo.passes.simplify.constants import (
     identity_of,
     is_all,
     is_constant,
-    is_inexact,
     uniform_value,
 )
+from hlo.types.limits import float_info
 
 
 @rule(ops.Add, ops.Multiply, ops.And, ops.Or, ops.Xor, ops.Maximum, ops.Minimum)
@@ -56,7 +54,7 @@ def constant_to_right(inst: ElementwiseBinary, b: Builder) -> HloInstruction | N
 def absorb(inst: ElementwiseBinary, b: Builder) -> HloInstruction | None:
     """`x * 0` and `x & 0` are 0, and `x | ~0` is ~0. Not for floats: `inf * 0` is NaN."""
     element_type = inst.shape.element_type
-    if is_inexact(element_type):
+    if element_type.is_inexact:
         return None
     absorbing = all_ones(element_type) if isinstance(inst, ops.Or) else 0
     return inst.rhs if is_all(inst.rhs, absorbing) else None
@@ -71,7 +69,7 @@ def drop_idempotent(inst: ElementwiseBinary, b: Builder) -> HloInstruction | Non
 @rule(ops.Subtract, ops.Xor)
 def cancel_self(inst: ElementwiseBinary, b: Builder) -> HloInstruction | None:
     """`x - x` and `x ^ x` are 0. Not for floats: `inf - inf` is NaN."""
-    if inst.lhs is inst.rhs and not is_inexact(inst.shape.element_type):
+    if inst.lhs is inst.rhs and not inst.shape.element_type.is_inexact:
         return filled(b, 0, inst)
     return None
 
@@ -102,11 +100,11 @@ def divide_by_power_of_two(inst: ops.Divide, b: Builder) -> HloInstruction | Non
     element_type = inst.shape.element_type
     if not element_type.is_floating or (value := uniform_value(inst.rhs)) is None:
         return None
-    divisor, smallest = float(value), float(ml_dtypes.finfo(element_type.dtype).smallest_normal)
+    divisor, smallest = float(value), float(float_info(element_type).smallest_normal)
     # Hardware may flush a subnormal to zero, so neither the divisor nor its reciprocal may be one.
     if abs(math.frexp(divisor)[0]) != 0.5 or not smallest <= abs(divisor) <= 1 / smallest:
         return None
-    if abs(1 / divisor) > float(ml_dtypes.finfo(element_type.dtype).max):
+    if abs(1 / divisor) > float(float_info(element_type).max):
         return None
     return b.multiply(inst.lhs, filled(b, 1 / divisor, inst))
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from hlo.builder import Builder
 from hlo.ir import HloInstruction
 from hlo.ops import Add, And, Broadcast, Constant, Maximum, Minimum, Multiply, Or, Xor
 from hlo.types import PrimitiveType
+from hlo.types.limits import integer_range
 
 
 def is_constant(instruction: HloInstruction) -> bool:
@@ -39,7 +39,7 @@ def is_all(instruction: HloInstruction, number: complex | None) -> bool:
     if value is None or number is None or value.item() != number:
         return False
     element_type = instruction.shape.element_type
-    if not is_inexact(element_type):
+    if not element_type.is_inexact:
         return True
     return bool(value.tobytes() == np.array(number, element_type.dtype).tobytes())
 
@@ -50,18 +50,11 @@ def is_zero(instruction: HloInstruction) -> bool:
     return value is not None and value.item() == 0
 
 
-def is_inexact(element_type: PrimitiveType) -> bool:
-    return element_type.is_floating or element_type.is_complex
-
-
 def extremes(element_type: PrimitiveType) -> tuple[float | None, float | None]:
     """The least and the greatest value. Complex numbers have neither."""
-    if element_type.is_integral:
-        limits = ml_dtypes.iinfo(element_type.dtype)
-        return int(limits.min), int(limits.max)
     if element_type.is_floating:
         return -np.inf, np.inf
-    return (None, None) if element_type.is_complex else (0, 1)
+    return (None, None) if element_type.is_complex else integer_range(element_type)
 
 
 def all_ones(element_type: PrimitiveType) -> float | None:

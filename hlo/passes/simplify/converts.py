@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 
-import ml_dtypes
 import numpy as np
 
 from hlo.builder import Builder
@@ -13,6 +12,7 @@ from hlo.ops import BitcastConvert, Convert
 from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.constants import extremes
 from hlo.types import PrimitiveType
+from hlo.types.limits import float_info
 
 
 @rule(Convert, BitcastConvert)
@@ -70,7 +70,7 @@ def is_lossless(source: PrimitiveType, target: PrimitiveType) -> bool:
 
 def _hardest_floats(source: PrimitiveType) -> list[float]:
     """If these fit another type, all do: the ends of the range, the finest step, the specials."""
-    info = ml_dtypes.finfo(source.dtype)
+    info = float_info(source)
     finite = [float(info.max), float(info.min), float(info.smallest_subnormal), 1 + float(info.eps)]
     return [*finite, -0.0, np.inf, np.nan]
 

@@ -8,7 +8,8 @@ import attrs
 
 from hlo import ops
 from hlo.builder import Builder
-from hlo.ir import HloComputation, HloInstruction
+from hlo.ir import HloInstruction
+from hlo.ir.patterns import lone_op
 from hlo.passes.framework.rules import rule
 from hlo.passes.simplify.constants import identity_of, is_all, is_zero
 from hlo.passes.simplify.movement import reshaped
@@ -18,19 +19,13 @@ from hlo.types import PaddingDimension, Window, WindowDimension
 
 def has_identity_init(inst: ops.Reduce | ops.ReduceWindow) -> bool:
     """Whether the init leaves a value as it is. XLA takes either zero for that of a sum."""
-    op = _lone_op(inst.to_apply)
-    if op is None or len(inst.inputs) != 1:
+    combine = lone_op(inst.to_apply)
+    if combine is None or len(inst.inputs) != 1:
         return False
-    init = inst.inits[0]
+    op, init = type(combine), inst.inits[0]
     return (
         is_zero(init) if op is ops.Add else is_all(init, identity_of(op, init.shape.element_type))
     )
-
-
-def _lone_op(reducer: HloComputation) -> type[HloInstruction] | None:
-    root = reducer.root
-    is_lone = len(reducer.instructions) == 3 and {*root.operands} == {*reducer.parameters}
-    return type(root) if is_lone else None
 
 
 @rule(ops.Reduce)

@@ -66,10 +66,8 @@ def sink_broadcast(inst: Elementwise, b: Builder) -> HloInstruction | None:
 @rule(Elementwise)
 def sink_transpose(inst: Elementwise, b: Builder) -> HloInstruction | None:
     """`f(transpose(x))` is `transpose(f(x))`."""
-    for first in inst.operands:
-        if isinstance(first, Transpose):
-            break
-    else:
+    first = next((x for x in inst.operands if isinstance(x, Transpose)), None)
+    if first is None:
         return None
     order = first.permutation
     result = _before_move(
@@ -84,10 +82,8 @@ def sink_transpose(inst: Elementwise, b: Builder) -> HloInstruction | None:
 @rule(Elementwise)
 def sink_reshape(inst: Elementwise, b: Builder) -> HloInstruction | None:
     """`f(reshape(x))` is `reshape(f(x))`."""
-    for first in inst.operands:
-        if isinstance(first, Reshape):
-            break
-    else:
+    first = next((x for x in inst.operands if isinstance(x, Reshape)), None)
+    if first is None:
         return None
     sizes = first.operand.shape.dimensions
     result = _before_move(

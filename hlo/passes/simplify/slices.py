@@ -171,9 +171,9 @@ def rejoin_slices(inst: Concatenate, b: Builder) -> HloInstruction | None:
     start = end = expected[axis].start
     for part in inst.inputs:
         expected[axis] = range(end, end := end + part.shape.dimensions[axis])
-        if not isinstance(part, Slice) or (part.operand, indices(part)) != (
-            first.operand,
-            expected,
+        if (
+            not (isinstance(part, Slice) and part.operand is first.operand)
+            or indices(part) != expected
         ):
             return None
     expected[axis] = range(start, end)

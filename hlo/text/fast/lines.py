@@ -148,7 +148,7 @@ class _LineReader:
     def _arguments(self, line: re.Match[str], recipe: Recipe, shape: Any) -> Sequence[Any]:
         if recipe.cls is Parameter or recipe.cls.opcode == "constant":
             return [self.assembler.operations.argument(recipe.cls, _between(line), shape)]
-        return recipe.cls.schema.group(self._operands(line), recipe.cls.opcode)
+        return recipe.cls._schema.group(self._operands(line), recipe.cls.opcode)
 
     def _operands(self, line: re.Match[str]) -> list[HloInstruction]:
         built, shapes = self.assembler.scope.built, self.pieces.shapes

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from hlo.diagnostics import HloError, quoted
-from hlo.text.values.plain import PlainRules, int64, keyed, present, required
+from hlo.text.grammar import present
+from hlo.text.values.plain import PlainRules, int64, keyed, required
 from hlo.types import (
     DeviceArray,
     DimensionSharding,
@@ -74,10 +75,8 @@ class DeviceRules(PlainRules):
                 raise HloError(f"{quoted(devices)} has fewer dimensions than `last_tile_dims=`")
             sharding, used = TiledSharding(devices, subgroups, **common), {"devices"}
         elif parts["kind"] is ShardingKind.MAXIMAL:
-            sharding, used = (
-                MaximalSharding(required(parts, "device"), **common),
-                {"kind", "device"},
-            )
+            sharding = MaximalSharding(required(parts, "device"), **common)
+            used = {"kind", "device"}
         else:
             sharding, used = UniformSharding(parts["kind"], **common), {"kind"}
         if extra := parts.keys() - used:

@@ -7,6 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 from hlo.diagnostics import HloError, counted, quoted
+from hlo.text.grammar import present
 from hlo.text.limits import (
     HIGHEST_LITERAL_RANK,
     MOST_DIGITS,
@@ -14,7 +15,7 @@ from hlo.text.limits import (
     MOST_LITERAL_ELEMENTS,
     LimitError,
 )
-from hlo.text.values.plain import PlainRules, present
+from hlo.text.values.plain import PlainRules
 from hlo.types import Literal, Shape
 from hlo.types.numbers import parse_numbers
 
@@ -70,7 +71,7 @@ def _literal(item: str | Group, shape: Shape) -> Literal:
         raise HloError(
             f"the literal is nested more deeply than {quoted(shape.text_without_layout)}"
         )
-    return Literal(shape, parse_numbers(words, shape.element_type).tobytes())
+    return Literal(shape, parse_numbers(words, shape.element_type))
 
 
 def _first_element_only(word: str, shape: Shape) -> Literal:
@@ -79,7 +80,7 @@ def _first_element_only(word: str, shape: Shape) -> Literal:
         raise HloError(
             f"expected `{{` to begin {quoted(shape.text_without_layout)}, found {quoted(word)}"
         )
-    first = parse_numbers([word], shape.element_type).tobytes()
+    first = parse_numbers([word], shape.element_type)
     return Literal(shape, first + bytes(len(first) * (shape.element_count - 1)))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
 from hlo.diagnostics import HloError, did_you_mean, quoted
+from hlo.text.grammar import present
 from hlo.types.spelling import unquote
 
 T = TypeVar("T")
@@ -25,11 +26,6 @@ def real(word: str) -> float:
         return float(word)
     except ValueError:
         raise HloError(f"expected a number, found {quoted(word)}") from None
-
-
-def present(children: Iterable[T | None]) -> tuple[T, ...]:
-    """Lark puts None where an optional list is empty."""
-    return tuple(child for child in children if child is not None)
 
 
 def keyed(pairs: Iterable[tuple[str, T]], known: Collection[str] | None = None) -> dict[str, T]:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import attrs
 
 from hlo.diagnostics import HloError, Source, Span, quoted
-from hlo.text.values.plain import PlainRules, int64, keyed, present, real, required
+from hlo.text.grammar import present
+from hlo.text.values.plain import PlainRules, int64, keyed, real, required
 from hlo.types import (
     AccuracyMode,
     BackendConfig,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from hlo.diagnostics import HloError, quoted
-from hlo.text.values.plain import PlainRules, int64, keyed, present
+from hlo.text.grammar import present
+from hlo.text.values.plain import PlainRules, int64, keyed
 from hlo.types import Layout, PrimitiveType, ProgramShape, Shape, SplitConfig, Tile
 
 _Dimensions = list[tuple[int, bool]]

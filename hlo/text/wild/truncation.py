@@ -66,8 +66,5 @@ def settle_entry(module: HloModule, source: Source, partial: bool) -> str | None
         )
         end = len(source.text.rstrip())
         raise ParseError(Diagnostic(message, Span(source, end, end), help=_HELP))
-    module.entry_computation_layout = None
-    module.input_output_alias = module.buffer_donor = ()
-    module.allow_spmd_sharding_propagation_to_parameters = ()
-    module.allow_spmd_sharding_propagation_to_output = ()
+    module._forget_signature()
     return f"made {quoted(module.entry.name)} the entry, since the true one is lost"

@@ -34,11 +34,6 @@ def assemble(kind: str, title: str, data: Json, scripts: Sequence[str] = ()) -> 
     )
 
 
-def line_printer() -> Printer:
-    """Prints instructions for a listing, which leaves metadata and large constants out."""
-    return Printer("source", large_constants=False, metadata=False)
-
-
 def line_of(instruction: HloInstruction, printer: Printer) -> str:
     root = "ROOT " if instruction.is_root else ""
     return clipped(root + printer.instruction(instruction), _LONGEST_LINE)

@@ -51,7 +51,7 @@ def hunks_of(
     before: HloModule, after: HloModule, difference: Diff, marks: dict[HloInstruction, Mark]
 ) -> list[Hunk]:
     """Callers come before callees. What did not change comes last, and only in a small module."""
-    is_small = sum(len(c.instructions) for c in after.computations) <= _LARGEST_WHOLE_MODULE
+    is_small = after.instruction_count <= _LARGEST_WHOLE_MODULE
     changed: list[Hunk] = []
     unchanged: list[Hunk] = []
     for old, new in _pairs(before, after, difference):

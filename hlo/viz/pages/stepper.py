@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterable, Sequence
 
 from hlo.analysis import Diff, FieldChange, diff
-from hlo.diagnostics import HloError, quoted
+from hlo.diagnostics import HloError, expected
 from hlo.ir import HloInstruction
+from hlo.ir.printing.printer import line_printer
 from hlo.passes import Record
 from hlo.viz.cards import clipped
 from hlo.viz.colors import coloring
@@ -25,20 +26,20 @@ _LONGEST_FIELD = 200
 
 
 def passes_to_html(
-    passes: Record | str | os.PathLike[str], *, module: str | int | None = None
+    record_or_folder: Record | str | os.PathLike[str], *, module: str | int | None = None
 ) -> str:
     """One offline page that shows what each pass or rule changed. It needs the `viz` extra.
 
-    `passes` is the record of a `PassManager` that took snapshots, or a folder that XLA dumped. If
+    It takes the record of a `PassManager` that took snapshots, or a folder that XLA dumped. If
     that holds several modules, `module` picks one by its name or number.
     """
-    if isinstance(passes, str | os.PathLike):
-        return _Page().write(dumped_steps(passes, module))
-    if not isinstance(passes, Record):
-        raise HloError(f"expected a record or a folder, found {quoted(type(passes).__name__)}")
+    if isinstance(record_or_folder, str | os.PathLike):
+        return _Page().write(dumped_steps(record_or_folder, module))
+    if not isinstance(record_or_folder, Record):
+        raise expected("a record or a folder", record_or_folder)
     if module is not None:
         raise HloError("`module` picks from a folder, and a record has only one")
-    return _Page().write(recorded_steps(passes))
+    return _Page().write(recorded_steps(record_or_folder))
 
 
 class _Page:
@@ -68,7 +69,7 @@ class _Page:
         difference = diff(step.before, step.after)
         marks = marks_of(step.before, step.after, difference)
         hunks = hunks_of(step.before, step.after, difference, marks)
-        printer = document.line_printer()
+        printer = line_printer()
         reasons = _reasons(difference)
         keys = {
             i: self.lines.number(
@@ -96,7 +97,7 @@ class _Page:
             "name": clipped(step.name, _LONGEST_FIELD),
             "group": clipped(step.group, _LONGEST_FIELD),
             "description": step.description,
-            "sizes": [sum(1 for _ in m.instructions()) for m in (step.before, step.after)],
+            "sizes": [m.instruction_count for m in (step.before, step.after)],
             "counts": counts,
             "header": _fields(difference.module_fields),
             "hunks": written,

@@ -6,13 +6,12 @@ import collections
 import math
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
 
-from hlo.diagnostics import Diagnostic, HloError, HloWarning, quoted
+from hlo.diagnostics import Diagnostic, HloError, quoted, warn, warning
 from hlo.ir import HloModule
 from hlo.passes import Record
 from hlo.text import files, folders, reader
@@ -121,7 +120,7 @@ def _choose(modules: dict[str, list[_Snapshot]], wanted: str | int | None) -> li
     if len(names) > 1:
         message = f"showing module {quoted(names[0])}, the largest of {len(names)}"
         help = f"pick another by its number or name: {_listed(names[1:])}"
-        warnings.warn(HloWarning(Diagnostic(message, help=help, severity="warning")), stacklevel=5)
+        warn(warning(message, help=help))
     return modules[names[0]]
 
 

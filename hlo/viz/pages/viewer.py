@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
 
 from hlo.analysis import CostModel
 from hlo.diagnostics import HloError
 from hlo.ir import HloComputation, HloInstruction, HloModule
-from hlo.ir.ordering import post_order
+from hlo.ir.computation import reachable
+from hlo.ir.printing.printer import line_printer
 from hlo.types import SourceLocation
 from hlo.viz import regions
 from hlo.viz.cards import callee_roles, clipped, title_of
@@ -40,7 +40,7 @@ def to_html(
     coloring(color, [])
     scope = _scope_of(subject)
     module = scope.parent
-    computations = module.computations if module else post_order([scope], attrgetter("callees"))
+    computations = module.computations if module else reachable([scope])
     page = _Page(computations, Sources(sources))
     start = {"computation": page.computation_keys[scope], "color": color}
     if isinstance(subject, HloInstruction):
@@ -105,7 +105,7 @@ class _Page:
 
     def _instructions(self) -> Json:
         """Column by column, which spares the page a key for every value."""
-        printer, every, keys = document.line_printer(), self.instructions, self.keys
+        printer, every, keys = line_printer(), self.instructions, self.keys
         costs = [self.costs.of(i) for i in every]
         return {
             "name": [i.name for i in every],
