@@ -25,7 +25,7 @@ def bytes_held(text):
     module = hlo.parse(text)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return (held + sys.getsizeof(text)) / sum(1 for _ in module.instructions())
+    return (held + sys.getsizeof(text)) / module.instruction_count
 
 
 def first_print(text, style):
@@ -39,7 +39,7 @@ def compare(paths):
     for name, text in dumps(paths):
         xla_parse, xla_module = best_of(partial(xla.hlo_module_from_text, text))
         xla_print, _ = best_of(xla_module.to_string)
-        count = sum(1 for _ in hlo.parse(text).instructions())
+        count = hlo.parse(text).instruction_count
         parse = best_of(partial(hlo.parse, text))[0] / xla_parse
         rows.append([parse, *(first_print(text, style) / xla_print for style in ("source", "xla"))])
         ratios = "".join(f"{ratio:7.2f}x" for ratio in rows[-1])
@@ -70,18 +70,22 @@ def scaling():
 
 def startup():
     """The two take turns, so that a busy moment of the machine falls on both."""
-    tiny = chain(3).replace("parameter(0)", "parameter(0)\n  %c = f32[] constant(1.5)")
+    plain = chain(3).replace("parameter(0)", "parameter(0)\n  %c = bf16[] constant(1.5)")
+    sharded = plain.replace("parameter(0)", "parameter(0), sharding={replicated}")
 
-    def seconds(*arguments):
+    def seconds(text, *arguments):
         start = time.perf_counter()
         command = [sys.executable, *arguments]
-        subprocess.run(command, input=tiny, text=True, capture_output=True, check=True)
+        subprocess.run(command, input=text, text=True, capture_output=True, check=True)
         return time.perf_counter() - start
 
     imports = "import numpy, lark, attrs, click"
-    pairs = [(seconds("-m", "hlo", "fmt", "-"), seconds("-c", imports)) for _ in range(25)]
-    ratio = statistics.median(ours / theirs for ours, theirs in pairs)
-    print(f"hlo fmt takes {min(pairs)[0]:.3f} s at best, and {ratio:.2f}x `{imports}` (median)")
+    for name, text in (("a tiny file", plain), ("one that needs lark", sharded)):
+        pairs = [
+            (seconds(text, "-m", "hlo", "fmt", "-"), seconds("", "-c", imports)) for _ in range(25)
+        ]
+        ratio = statistics.median(ours / theirs for ours, theirs in pairs)
+        print(f"hlo fmt on {name}: {min(pairs)[0]:.3f} s at best, {ratio:.2f}x `{imports}`")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def measure(text):
     module = hlo.parse(text)
     parsing, _ = best_of(lambda: _hlo.hlo_module_from_text(text))
     verifying, _ = best_of(lambda: hlo.verify(module))
-    return sum(1 for _ in module.instructions()), parsing, verifying
+    return module.instruction_count, parsing, verifying
 
 
 def main(paths):

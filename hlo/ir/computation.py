@@ -24,7 +24,8 @@ AnyInstruction = TypeVar("AnyInstruction", bound=HloInstruction)
 
 def dependencies(instruction: HloInstruction) -> tuple[HloInstruction, ...]:
     """What must run first, in the order in which XLA visits it."""
-    return instruction.control_predecessors[::-1] + instruction.operands
+    predecessors = instruction.control_predecessors
+    return predecessors[::-1] + instruction.operands if predecessors else instruction.operands
 
 
 def reachable(computations: Iterable[HloComputation]) -> list[HloComputation]:

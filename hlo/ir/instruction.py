@@ -94,14 +94,17 @@ class HloInstruction(Operators, Drawable):
     )
     unknown_attributes: tuple[UnknownAttribute, ...] = attrs.field(default=(), kw_only=True)
 
-    parent: HloComputation | None = attrs.field(default=None, init=False)
-    _users: dict[HloInstruction, None] = attrs.field(factory=dict, init=False)
-    _control_successors: tuple[HloInstruction, ...] = attrs.field(default=(), init=False)
-    _previous: HloInstruction | None = attrs.field(default=None, init=False)
-    _next: HloInstruction | None = attrs.field(default=None, init=False)
-    _position: int | None = attrs.field(default=None, init=False)
+    parent: HloComputation | None = attrs.field(init=False)
+    _users: dict[HloInstruction, None] = attrs.field(init=False)
+    _control_successors: tuple[HloInstruction, ...] = attrs.field(init=False)
+    _previous: HloInstruction | None = attrs.field(init=False)
+    _next: HloInstruction | None = attrs.field(init=False)
+    _position: int | None = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
+        # Faster here than as defaults, which attrs looks up anew for each instruction.
+        self.parent = self._previous = self._next = self._position = None
+        self._users, self._control_successors = {}, ()
         if self.shape is UNDECLARED:
             for operand in self.operands:
                 if not isinstance(operand, HloInstruction):

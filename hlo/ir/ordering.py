@@ -19,9 +19,11 @@ def post_order(roots: Iterable[Node], needs: Callable[[Node], Iterable[Node]]) -
         for node in pending[-1]:
             if node not in seen:
                 seen.add(node)
-                path.append(node)
-                pending.append(iter(needs(node)))
-                break
+                if needed := needs(node):
+                    path.append(node)
+                    pending.append(iter(needed))
+                    break
+                order.append(node)
         else:
             pending.pop()
             if path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import attrs
@@ -30,9 +31,8 @@ class Metadata:
     """Keys that we do not know, each with its value as written."""
 
     def __str__(self) -> str:
-        written = [
-            f"{key}={show(value)}" for key, show in _SPELLINGS if (value := getattr(self, key))
-        ]
+        pairs = zip(_SPELLINGS, _known_values(self))
+        written = [f"{key}={show(value)}" for (key, show), value in pairs if value]
         written += [f"{key}={text}" for key, text in self.unknown_fields]
         return f"{{{' '.join(written)}}}"
 
@@ -45,6 +45,7 @@ METADATA_KINDS: dict[str, type] = {
 }
 _SHOW: dict[type, Callable[[Any], str]] = {str: quote, int: str, tuple: braced}
 _SPELLINGS = [(key, _SHOW[kind]) for key, kind in METADATA_KINDS.items()]
+_known_values = attrgetter(*METADATA_KINDS)
 
 
 def whole_op_name(name: str, call: str) -> str:

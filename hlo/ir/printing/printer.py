@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -14,19 +13,20 @@ from hlo.ir.codecs import Codec
 from hlo.ir.collector import collector_paused
 from hlo.ir.computation import HloComputation
 from hlo.ir.constant import Constant
-from hlo.ir.declare import OP_CLASSES, Attribute, Rank, Schema
+from hlo.ir.declare import OP_CLASSES, Attribute, Rank
 from hlo.ir.instruction import HloInstruction, UnknownAttribute
 from hlo.ir.module import HloModule, ModuleHeader
 from hlo.ir.parameter import Parameter
-from hlo.ir.printing.styles import Style, as_xla_reads, canonical, require_style
+from hlo.ir.printing.styles import Style, as_xla_reads, require_style
 from hlo.types.literal import ELIDED_TEXT
 from hlo.types.spelling import indexed, quote
 
 _LARGEST_SMALL_CONSTANT = 10
+_RARE = {"control_predecessors", "frontend_attributes", "origin", "sharding", "statistics"}
 
 # What each value of one field has printed as, by the value's id: a dump shares most of its values.
 _Memo = dict[int, str]
-_Plan = tuple[Callable[[Any], tuple[Any, ...]], list[tuple[Attribute, _Memo]]]
+_Plan = list[tuple[str, Attribute, _Memo]]
 
 
 class Printer:
@@ -38,13 +38,15 @@ class Printer:
         self.large_constants = large_constants
         self.metadata = metadata and style in ("source", "xla")
         self.sigil = "" if style == "short" else "%"
-        self._plans: dict[Schema, _Plan] = {}
+        self._plans: dict[type[HloInstruction], tuple[_Plan, _Plan]] = {}
         self._memos: dict[str, _Memo] = {}
         self._literals: _Memo = {}
 
     @collector_paused()
     def module(self, module: HloModule) -> str:
         if self.style == "canonical":
+            from hlo.ir.printing.canonical import canonical  # Hashing is slow to import.
+
             module = canonical(module)
         elif self.style != "source":
             module = as_xla_reads(module)
@@ -70,19 +72,22 @@ class Printer:
         return "\n  ".join([f"{head} {{", *lines]) + f"\n}}{tail}"
 
     def instruction(self, instruction: HloInstruction) -> str:
-        opcode, attributes = instruction.opcode, None
-        if operands := instruction.operands:
-            inside = self._operands(operands)
-        elif isinstance(instruction, Parameter):
-            inside = str(instruction.number)
+        """Every line goes through here, so the usual cases are spelled out."""
+        sigil, opcode, operands = self.sigil, instruction.opcode, instruction.operands
+        if len(operands) == 1:
+            inside = sigil + operands[0].name
+        elif len(operands) == 2:
+            inside = f"{sigil}{operands[0].name}, {sigil}{operands[1].name}"
         else:
-            inside = self._literal(instruction) if isinstance(instruction, Constant) else ""
+            inside = self._inside(instruction, operands)
+        attributes = None
         if isinstance(instruction, AsyncOp):
             opcode, attributes = self._sugared(instruction)
         if attributes is None:
             attributes = self._attributes(instruction)
-        name, shape = instruction.name, instruction.shape.text
-        return f"{self.sigil}{name} = {shape} {opcode}({inside}){attributes}"
+        return (
+            f"{sigil}{instruction.name} = {instruction.shape.text} {opcode}({inside}){attributes}"
+        )
 
     def _order(self, computation: HloComputation) -> Sequence[HloInstruction]:
         if self.style in ("source", "canonical"):
@@ -91,12 +96,15 @@ class Printer:
         is_scheduled = computation.parent and computation.parent.is_scheduled and not is_fused
         return computation.instructions if is_scheduled else computation.post_order()
 
-    def _operands(self, operands: tuple[HloInstruction, ...]) -> str:
+    def _inside(self, instruction: HloInstruction, operands: tuple[HloInstruction, ...]) -> str:
+        """What stands between the parentheses."""
+        if isinstance(instruction, Parameter):
+            return str(instruction.number)
+        if isinstance(instruction, Constant):
+            return self._literal(instruction)
         sigil = self.sigil
-        if len(operands) == 1:
-            return sigil + operands[0].name
         names = [sigil + operand.name for operand in operands]
-        return indexed(names) if sigil and len(names) > 5 else ", ".join(names)
+        return indexed(names) if sigil else ", ".join(names)
 
     def _literal(self, constant: Constant) -> str:
         literal = constant.literal
@@ -115,10 +123,18 @@ class Printer:
     def _attributes(self, instruction: HloInstruction) -> str:
         if instruction.unknown_attributes:
             return self._with_unknown(instruction, instruction._schema.attributes)
-        get, plan = self._plans.get(instruction._schema) or self._plan(instruction._schema)
+        plan, whole_plan = self._plans.get(type(instruction)) or self._plan(type(instruction))
+        if (
+            instruction.sharding
+            or instruction.control_predecessors
+            or instruction.frontend_attributes is not None
+            or instruction.origin
+            or instruction.statistics
+        ):
+            plan = whole_plan
         text = ""
-        for value, (attribute, memo) in zip(get(instruction), plan):
-            if value is not None:
+        for field, attribute, memo in plan:
+            if (value := getattr(instruction, field)) is not None:
                 written = memo.get(id(value))
                 if written is None:
                     written = "".join(self._written(instruction, attribute).values())
@@ -127,14 +143,15 @@ class Printer:
                 text += written
         return text
 
-    def _plan(self, schema: Schema) -> _Plan:
+    def _plan(self, cls: type[HloInstruction]) -> tuple[_Plan, _Plan]:
+        """The fields to look at in an instruction that has no rare attribute, and in any other."""
         # The attributes that all ops have print alike in each, and so share their memos.
-        memos = [
-            (a, self._memos.setdefault(a.field, {}) if a.rank >= Rank.COMMON else {})
-            for a in schema.attributes
+        whole = [
+            (a.field, a, self._memos.setdefault(a.field, {}) if a.rank >= Rank.COMMON else {})
+            for a in cls._schema.attributes
         ]
-        self._plans[schema] = attrgetter(*(a.field for a in schema.attributes)), memos
-        return self._plans[schema]
+        self._plans[cls] = [step for step in whole if step[0] not in _RARE], whole
+        return self._plans[cls]
 
     def _written(self, owner: object, attribute: Attribute) -> dict[str, str]:
         """For each key that the field prints, `, key=value`."""

@@ -1,10 +1,8 @@
-"""The four print styles, and the two that rewrite a copy of the module before it is printed."""
+"""The four print styles, and what XLA's parser changes in a module before XLA prints it."""
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import itertools
 from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
@@ -12,9 +10,8 @@ import attrs
 
 from hlo.diagnostics import HloError, choice_hint, quoted
 from hlo.ir.async_ops import HIDDEN_COMPUTATION_NAME, HIDDEN_PARAMETER_NAME, AsyncStart, is_hidden
-from hlo.ir.computation import HloComputation, reachable
+from hlo.ir.computation import HloComputation
 from hlo.ir.constant import Constant
-from hlo.ir.instruction import HloInstruction
 from hlo.ir.module import HloModule
 from hlo.ir.names import NameTable
 from hlo.ir.ordering import post_order
@@ -96,48 +93,3 @@ def _xla_renames(computations: tuple[HloComputation, ...]) -> Iterator[tuple[obj
             table.owners[name] = owner
             if name != owner.name and not hidden:
                 yield owner, "name", name
-
-
-def canonical(module: HloModule) -> HloModule:
-    """A copy whose names and order follow from the graph alone. It has no schedule."""
-    module = as_xla_reads(module).clone()
-    digests: dict[object, str] = {}
-    for computation in module.computations:
-        _put_in_canonical_order(computation, digests)
-    uncalled = [c for c in module.computations if not c.callers and not c.is_entry]
-    roots = [*sorted(uncalled, key=digests.__getitem__), module.entry]
-    order = reachable(roots)
-    module._computations = dict.fromkeys(order)
-    numbers = itertools.count()
-    for index, computation in enumerate(order):
-        computation.name = "main" if computation.is_entry else f"f{index}"
-        for instruction in computation.instructions:
-            instruction.name = f"v{next(numbers)}"
-    module.name, module.is_scheduled, module.origin_recovery_table = "module", False, None
-    return module
-
-
-def _put_in_canonical_order(computation: HloComputation, digests: dict[object, str]) -> None:
-    """Parameters, then depth first from the root. Digests decide what the graph does not."""
-    for instruction in computation.instructions:
-        instruction.origin = None
-        digests[instruction] = _digest(instruction, digests)
-        instruction.control_predecessors = tuple(
-            sorted(instruction.control_predecessors, key=digests.__getitem__)
-        )
-    unused = [i for i in computation.instructions if not i.users and not i.is_root]
-    roots = [*computation.parameters, *sorted(unused, key=digests.__getitem__), computation.root]
-    order = post_order(roots, lambda i: i.operands + i.control_predecessors)
-    computation.reorder(order)
-    digests[computation] = _hash([digests[i] for i in [*order, computation.root]])
-
-
-def _digest(instruction: HloInstruction, digests: dict[object, str]) -> str:
-    fields = instruction._defining_fields() | instruction._with_callees(digests.__getitem__)
-    operands = [digests[operand] for operand in instruction.operands]
-    predecessors = sorted(digests[other] for other in instruction.control_predecessors)
-    return _hash([instruction.opcode, *map(str, fields.values()), *operands, "|", *predecessors])
-
-
-def _hash(parts: list[str]) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()

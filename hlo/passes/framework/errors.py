@@ -11,7 +11,7 @@ _PACKAGE = Path(__file__).parents[2]
 
 
 class PassError(HloError):
-    """A pass failed or went wrong. `pass_name`, `rule` and `instruction` name the place, if known."""
+    """A pass failed or went wrong. `pass_name`, `rule` and `instruction` name the place."""
 
     pass_name: str | None = None
     rule: str | None = None

@@ -57,7 +57,8 @@ class Recipes:
         attributes = patterns.attributes(self.pieces.text, Piece(start, start + len(own)))
         if attributes is None or not all(self._is_shareable(schema, a) for a in attributes):
             return None
-        make = partial(cls, **self.assembler.operations.fields(schema, attributes))
+        fields = self.assembler.operations.fields(schema, attributes)
+        make = partial(cls, **fields) if fields else cls
         recipe = Recipe(make, cls, None if schema.variadic_count else schema.fixed_count)
         self.by_text[opcode, own] = recipe
         if callee:
