@@ -81,7 +81,7 @@ def test_total_order(element_type, ascending):
     assert run("r = compare(p0, p1), direction=LT, type=TOTALORDER", x[:-1], x[1:]).all()
 
 
-def test_every_opcode_has_a_rule():
+def test_every_opcode_has_a_kernel():
     ours = [cls for cls in OP_CLASSES.values() if cls.__module__.startswith("hlo.")]
     assert [cls.opcode for cls in ours if cls not in OP_KERNELS] == ["parameter"]
 

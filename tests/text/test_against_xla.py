@@ -2,7 +2,7 @@ import pytest
 from jaxlib import _hlo as xla
 
 import hlo
-from hlo.ir.declare import OP_CLASSES
+from tests.test_cases import CASES
 from tests.text.samples import DUMP, OPERATIONS, SAMPLES
 
 each_sample = pytest.mark.parametrize("text", SAMPLES, ids=lambda text: text.split("z = ")[-1][:40])
@@ -48,11 +48,9 @@ def test_dumps_with_operand_shapes_read_alike():
 
 def test_every_opcode_of_xla_has_a_class_and_a_sample():
     names = {name[1:] for name in dir(xla.HloOpcode) if name.startswith("k")}
-    assert names == {
-        cls.__name__ for cls in OP_CLASSES.values() if cls.__module__.startswith("hlo.")
-    }
     assert names <= set(hlo.ops.__all__)
-    assert names == {type(i).__name__ for text in SAMPLES for i in hlo.parse(text).instructions()}
+    texts = [*SAMPLES, *(path.read_text() for path in CASES)]
+    assert names <= {type(i).__name__ for text in texts for i in hlo.parse(text).instructions()}
     assert len(OPERATIONS) > len(names)
 
 

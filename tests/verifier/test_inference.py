@@ -2,7 +2,6 @@
 
 import random
 import re
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +11,8 @@ from hlo.ir import ShapeError
 from hlo.ir.declare import OP_CLASSES
 from hlo.ir.instruction import UNDECLARED
 from hlo.verifier import diagnose
+from tests.test_cases import CASES
 
-CASES = sorted(Path(__file__).with_name("cases").glob("*.hlo"))
 XLA_OPS = [cls for cls in OP_CLASSES.values() if cls.__module__.startswith("hlo.")]
 
 

@@ -2,7 +2,11 @@
 
     // error at TEXT UNDER THE CARETS: part of the message // help: part of the help
 
-Every line without such a comment must pass.
+Every line without such a comment must pass. One that is computed from constants may say its value:
+
+    // gives {1, 2}
+
+So the lines of one file can test all of an op: its text, its shape rule and its kernel.
 """
 
 import ast
@@ -14,11 +18,14 @@ import pytest
 
 import hlo
 from hlo import ops
+from hlo.analysis import diff, extract
 from hlo.ir import HloComputation, ShapeError
 from hlo.verifier import diagnose
+from tests.eval.programs import assert_same
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.hlo"))
 EXPECTATION = re.compile(r"// (error|warning) at (.*?): (?!\(\d+, \{)(.*?)(?: // help: (.*))?$")
+VALUE = re.compile(r"^ *(?:ROOT )?(\S+) = .* // gives (.*)$", re.MULTILINE)
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
@@ -32,6 +39,22 @@ def test_the_faults_are_those_in_the_comments(path):
         assert (diagnostic.severity, diagnostic.span.text) == (severity, guilty)
         assert message in diagnostic.message
         assert help in (diagnostic.help or "")
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_the_text_survives_printing(path):
+    module = hlo.load(path)
+    assert diff(module, hlo.parse(module.to_text())).is_same
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "literal"),
+    [(path, *line) for path in CASES for line in VALUE.findall(path.read_text())],
+)
+def test_the_values_are_those_in_the_comments(path, name, literal):
+    instruction = hlo.load(path)[name]
+    expected = hlo.parse_instruction(f"c = {instruction.shape} constant({literal})").literal
+    assert_same(hlo.evaluate(extract(instruction, depth=None)), expected.value)
 
 
 def faults_that_text_cannot_hold():
