@@ -51,6 +51,8 @@ nav:
       - course/09-memory.md
       - course/10-inside-xla.md
   - Reference:
+      - commands.md
+      - api.md
       - ops.md
       - performance.md
       - architecture.md

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from docs.tools.api_reference import api_reference
 from tests.docs_blocks import ROOT, run_page
 
 
@@ -34,3 +35,9 @@ def test_reading_a_dump(capsys, monkeypatch):
 def test_querying_a_dump(capsys, monkeypatch):
     output = output_of("query_dump.py", capsys, monkeypatch)
     assert f"{2 * 32 * 784 * 128} FLOPs, from make_dump.py" in output
+
+
+def test_the_python_reference_is_current():
+    assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == api_reference(), (
+        "run `make refresh`"
+    )

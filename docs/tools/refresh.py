@@ -1,11 +1,12 @@
-"""Rewrites all that is generated in the docs: `python -m docs.tools.refresh`, from the root.
+"""Rewrites all that is generated in the docs. `make refresh` runs it.
 
-That is the op reference, and the programs, shown outputs and pictures of the course. Read the diff
-afterwards: the prose around an output may need to change with it.
+That is the two references, and the programs, shown outputs and pictures of the course. Read the
+diff afterwards: the prose around an output may need to change with it.
 """
 
 from pathlib import Path
 
+from docs.tools.api_reference import api_reference
 from docs.tools.course_programs import program_texts
 from docs.tools.op_reference import reference
 from docs.tools.pages import COURSE, ROOT, refreshed
@@ -19,6 +20,7 @@ def update(path: Path, text: str) -> None:
 
 if __name__ == "__main__":
     update(ROOT / "docs" / "ops.md", reference())
+    update(ROOT / "docs" / "api.md", api_reference())
     for name, program in program_texts().items():
         update(COURSE / "programs" / f"{name}.hlo", program)
     for page, text in refreshed(COURSE / "pictures").items():
