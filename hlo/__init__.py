@@ -41,6 +41,12 @@ _LAZY_NAMES = {
 _LAZY_PACKAGES = ("analysis", "builder", "eval", "jax", "passes", "verifier", "viz")
 
 if TYPE_CHECKING:
+    from hlo import analysis as analysis
+    from hlo import eval as eval
+    from hlo import jax as jax
+    from hlo import passes as passes
+    from hlo import verifier as verifier
+    from hlo import viz as viz
     from hlo.builder import Builder
     from hlo.eval import evaluate, evaluate_spmd
     from hlo.passes import optimize

@@ -22,7 +22,8 @@ from hlo.ir import HloInstruction
 from hlo.types import Shape
 
 _NUMBERED = re.compile(r"(?:arr_|arg_?|out)(\d{1,9})")
-_LAST_KEY = re.compile(r".*(?:\['|\.|__)(?P<key>[^\W_]\w*?)(?:'\]|__)?")
+_KEY_IN_PATH = re.compile(r"\['([^']*)'\]|\[(\d+)\]|\.(\w+)")
+_LAST_KEY_IN_NAME = re.compile(r".*__([^\W_]\w*?)__")
 _LONGEST_KEYS = 200
 _DAMAGED = (ValueError, EOFError, RuntimeError, SyntaxError, TypeError, OverflowError)
 
@@ -99,23 +100,27 @@ def _read(file: str) -> dict[str, Array]:
 def _by_name(
     arrays: dict[str, Array], parameters: Sequence[HloInstruction]
 ) -> dict[HloInstruction, Array]:
-    """Empty unless each key names a parameter of its own."""
-    takers = [parameter for parameter in parameters if parameter.shape.is_array]
-    owners = {key: [taker for taker in takers if taker.name == key] for key in arrays}
-    for taker in takers:
-        for key in _other_names(taker).intersection(arrays):
-            if not any(owner.name == key for owner in owners[key]):
-                owners[key].append(taker)
-    found = {those[0]: arrays[key] for key, those in owners.items() if len(those) == 1}
+    """Empty unless each key names a parameter of its own. A fuller name beats a shorter one."""
+    owners: dict[str, list[tuple[int, HloInstruction]]] = {key: [] for key in arrays}
+    for parameter in parameters:
+        for rank, name in enumerate(_names(parameter) if parameter.shape.is_array else ()):
+            if name and name in owners:
+                owners[name].append((rank, parameter))
+    found = {}
+    for key, ranked in owners.items():
+        best = min((rank for rank, _ in ranked), default=None)
+        if len(takers := [parameter for rank, parameter in ranked if rank == best]) == 1:
+            found[takers[0]] = arrays[key]
     return found if len(found) == len(arrays) else {}
 
 
-def _other_names(parameter: HloInstruction) -> set[str]:
-    """`x.1` goes by `x` too, and what JAX calls `p['w']` or `p__w__.1` goes by `w`."""
+def _names(parameter: HloInstruction) -> list[str]:
+    """For JAX's `p['fc']['w']`: its name, that without a number, the path, `fc/w` and `w`."""
     stem = re.sub(r"\.\d+$", "", parameter.name)
     path = parameter.metadata.op_name if parameter.metadata else ""
-    last = _LAST_KEY.fullmatch(path) or _LAST_KEY.fullmatch(stem)
-    return {stem, path, last["key"] if last else ""} - {""}
+    keys = ["".join(groups) for groups in _KEY_IN_PATH.findall(path)]
+    last = keys[-1:] or _LAST_KEY_IN_NAME.findall(stem)
+    return [parameter.name, stem, path, "/".join(keys), ".".join(keys), *last]
 
 
 def _in_order(arrays: dict[str, Array], file: str) -> list[Array]:
@@ -123,9 +128,16 @@ def _in_order(arrays: dict[str, Array], file: str) -> list[Array]:
     numbered = {int(m[1]): arrays[name] for name in arrays if (m := _NUMBERED.fullmatch(name))}
     if len(numbered) == len(arrays):
         return [numbered[number] for number in sorted(numbered)]
-    if len(arrays) > 1:
-        message = f"not every key of {quoted(file)} names a parameter, so they go in stored order"
-        report(warning(f"{message}: {shortened(', '.join(arrays), _LONGEST_KEYS)}"))
+    if "" in arrays:  # It is a .npy file.
+        return [arrays[""]]
+    keys = shortened(", ".join(arrays), _LONGEST_KEYS)
+    problem = f"the keys of {quoted(file)} do not each name one parameter"
+    # JAX sorts the keys of a dict. If the order is in doubt, only the shapes could show a mistake.
+    kinds = {(array.shape, array.dtype) for array in arrays.values()}
+    if list(arrays) != sorted(arrays) and len(kinds) < len(arrays):
+        help = "save the arrays in the parameters' order, without keys: np.savez(file, *arrays)"
+        raise HloError(Diagnostic(f"{problem}, and their order is in doubt: {keys}", help=help))
+    report(warning(f"{problem}, so they go in stored order: {keys}"))
     return list(arrays.values())
 
 

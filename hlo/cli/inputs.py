@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import attrs
 import click
 
 from hlo.diagnostics import Source
@@ -56,10 +58,22 @@ def read_source(file: str) -> Source:
     return files.read_source(file, strict=options.strict, partial=options.partial)
 
 
-def read_module(file: str, position: int = 0) -> HloModule:
+def read_pair(old: str, new: str) -> tuple[HloModule, HloModule]:
+    """For a command with `paired_input_options`."""
+    modules = []
+    for position, (file, other) in enumerate([(old, new), (new, old)]):
+        options = reading_options(position)
+        if os.path.isdir(other) and not os.path.isdir(file):
+            options = attrs.evolve(options, stage=None)
+        modules.append(read_module(file, options))
+    return modules[0], modules[1]
+
+
+def read_module(file: str, options: reader.Options | None = None) -> HloModule:
+    options = options or reading_options()
     if file == "-":
-        return reader.read_module(read_source(file), reading_options(position), converts=True)
-    return reader.load_module(file, reading_options(position))
+        return reader.read_module(read_source(file), options, converts=True)
+    return reader.load_module(file, options)
 
 
 def read_modules(file: str) -> list[HloModule]:

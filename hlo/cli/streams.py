@@ -37,14 +37,24 @@ def write_text(text: str, output: str | None = None) -> None:
 
 def write_hlo(text: str, output: str | None = None) -> None:
     """HLO text, which on a terminal is in colour unless there is too much to read there."""
-    if Path(output or "").suffix in (".pb", ".mlir"):
-        raise click.UsageError("this writes HLO text: `hlo convert` writes the other formats")
+    require_text_output(output)
     is_terminal = output in (None, "-") and _takes_color(sys.stdout)
     if not is_terminal or len(text) > _MOST_COLOURED:
         return write_text(text, output)
     from hlo.viz.lexer import highlight
 
     return write_bytes(highlight(text).encode(errors="replace"))
+
+
+def require_text_output(output: str | None) -> None:
+    if format_suffix(output or "") in (".pb", ".mlir"):
+        raise click.UsageError("this writes HLO text: `hlo convert` writes the other formats")
+
+
+def format_suffix(output: str) -> str:
+    """The ending that tells a file's format, which stands before that of any compression."""
+    path = Path(output.lower())
+    return Path(path.stem).suffix if path.suffix in _COMPRESSORS else path.suffix
 
 
 def _takes_color(stream: TextIO) -> bool:

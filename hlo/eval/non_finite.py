@@ -44,8 +44,8 @@ def find_nan(
 ) -> list[NonFinite]:
     """Runs a module, and lists each instruction that makes a NaN or an infinity, earliest first.
 
-    To blame is an infinity from finite operands, and a NaN from operands that have none. If there
-    is no such, and yet the result has a NaN, it is the instruction that let a constant one in.
+    To blame is an infinity from finite operands, and a NaN from operands that have none. If the
+    result has a NaN that none of them made, the first that let a constant one in is listed last.
     """
     finder = NanFinder(module)
     return finder.culprits(finder.run(*arguments, max_steps=max_steps, seed=seed))
@@ -61,10 +61,12 @@ class NanFinder(Interpreter):
         self._was_given_nan = False
 
     def culprits(self, result: Value) -> list[NonFinite]:
-        if self.makers or self._was_given_nan or not _has_nan(result):
-            return list(self.makers.values())
+        found = list(self.makers.values())
+        is_explained = self._was_given_nan or any(np.isnan(maker.element) for maker in found)
+        if is_explained or not _has_nan(result):
+            return found
         carrier = self._first_carrier or self._carried(self.module.entry.root, (), result)
-        return [carrier] if carrier else []
+        return [*found, carrier] if carrier and carrier.instruction not in self.makers else found
 
     def run_instruction(self, instruction: HloInstruction, operands: tuple[Value, ...]) -> Value:
         value = super().run_instruction(instruction, operands)

@@ -6,6 +6,7 @@ Parsing, printing, cloning and comparing all work from the `Schema` that `@op` d
 from __future__ import annotations
 
 import enum
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
@@ -180,7 +181,11 @@ class Schema:
 def op(opcode: str | None = None) -> Callable[[type[T]], type[T]]:
     """Declares the class of an opcode or, without one, a base that several opcodes share."""
 
+    if not isinstance(opcode, str | None):
+        raise expected('an opcode, as in `@op("roll")`', opcode)
+
     def declare(cls: type[T]) -> type[T]:
+        _require_declared_fields(cls)
         defined = define_lazily(cls, {"_schema": Schema, "operands": _operands_property})
         if opcode is not None:
             _register(opcode, defined)
@@ -188,6 +193,26 @@ def op(opcode: str | None = None) -> Callable[[type[T]], type[T]]:
         return result
 
     return declare
+
+
+def _require_declared_fields(cls: type) -> None:
+    """Only the few ops that the printer and the parser know may have a field without a key."""
+    hints = inspect.get_annotations(cls)
+    inherited = {field for base in cls.__mro__[1:] for field in vars(base).get("__slots__", ())}
+    for name in {**hints, **vars(cls)}:
+        value = vars(cls).get(name)
+        is_field = isinstance(value, type(attrs.field()))
+        if is_field and name not in hints:
+            raise HloError(f"the field `{name}` of {cls.__name__} needs a type annotation")
+        is_meant_as_field = name in inherited or "ClassVar" not in str(hints.get(name, "ClassVar"))
+        is_kept = is_field and (
+            getattr(value, "metadata", None) or cls.__module__.startswith("hlo.")
+        )
+        if is_meant_as_field and not is_kept and not name.startswith("__"):
+            raise HloError(
+                f"the field `{name}` of {cls.__name__} needs `operand_field()` or "
+                "`attribute(...)`, or the text would lose it"
+            )
 
 
 def _operands_property(cls: type[HloInstruction]) -> property:

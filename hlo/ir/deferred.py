@@ -13,9 +13,6 @@ from typing import Any
 
 import attrs
 
-from hlo.diagnostics import HloError
-
-_FIELD = type(attrs.field())
 _MADE_BY_ATTRS = ("__init__", "__attrs_attrs__", "__match_args__")
 
 
@@ -36,10 +33,6 @@ def define_lazily(cls: type, derived: dict[str, Callable[[Any], Any]]) -> Any:
     name, bases = cls.__name__, cls.__bases__
     body["__annotations__"] = hints = inspect.get_annotations(cls)
     fields = [key for key, hint in hints.items() if "ClassVar" not in str(hint)]
-    declared = [key for key, value in body.items() if isinstance(value, _FIELD)]
-    for key in sorted({*fields} ^ {*declared}):
-        lack = "`operand_field()` or `attribute(...)`" if key in fields else "a type annotation"
-        raise HloError(f"the field `{key}` of {name} needs {lack}, or the text would lose it")
 
     def complete() -> None:
         # Assigning to a field runs no hook: one would make parsing three times slower.

@@ -44,7 +44,12 @@ def test_a_repeated_flag_is_refused(line):
 
 
 @pytest.mark.parametrize(
-    "sides", ["dump dump --stage before --stage after", "both.hlo both.hlo --module 1 --module two"]
+    "sides",
+    [
+        "dump dump --stage before --stage after",
+        "both.hlo both.hlo --module 1 --module two",
+        "one.hlo dump --stage after",
+    ],
 )
 def test_diff_chooses_each_side_on_its_own(sides):
     (change,) = json.loads(hlo(f"diff {sides} --json").stdout)["changed"]
@@ -61,8 +66,11 @@ def test_diff_says_what_it_could_not_compare():
 def test_the_name_of_the_output_tells_the_truth():
     assert hlo("fmt one.hlo -o out.hlo.gz").exit_code == 0
     assert gzip.decompress(Path("out.hlo.gz").read_bytes()).decode() == hlo("fmt one.hlo").stdout
-    assert hlo("opt one.hlo -o out.pb").exit_code == 2
-    assert not Path("out.pb").exists()
+    assert hlo("view one.hlo -o out.dot.gz").exit_code == 0
+    assert gzip.decompress(Path("out.dot.gz").read_bytes()).startswith(b"digraph")
+    for line in ("opt one.hlo -o out.pb.gz", "reduce one.hlo --test true -o out.pb"):
+        assert hlo(line).exit_code == 2
+        assert not list(Path().glob("out.pb*"))
 
 
 def test_json_is_whole_unless_top_is_given():

@@ -57,7 +57,7 @@ def test_arguments_from_files():
     np.save("y.npy", Y)
     np.savez("numbered.npz", X, Y)
     np.savez("named.npz", y=Y, x=X)
-    np.savez("stored.npz", b=X, a=Y)
+    np.savez("stored.npz", a=X, b=Y)
     for files in (["x.npy", "y.npy"], ["numbered.npz"], ["named.npz"], ["stored.npz"]):
         assert hlo_run(SUBTRACT, *files).stdout == "result: f32[2] [4, 5]\n"
 
@@ -169,10 +169,21 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, capsys):
 
 
 def test_keys_that_name_no_parameter_go_in_order_with_a_warning():
-    np.savez("typo.npz", y=X, xx=Y)
+    np.savez("typo.npz", xx=X, y=Y)
     done = hlo_run(SUBTRACT, "typo.npz")
     assert done.stdout == "result: f32[2] [4, 5]\n"
-    assert "so they go in stored order: y, xx" in done.stderr
+    assert "so they go in stored order: xx, y" in done.stderr
+    np.savez("unsorted.npz", y=Y, xx=X)
+    done = hlo_run(SUBTRACT, "unsorted.npz")
+    assert done.exit_code == 1 and "their order is in doubt" in done.stderr
+
+
+def test_a_fuller_name_beats_the_last_key_of_a_path():
+    function = jax.jit(lambda p, w: p["fc"]["w"] - w + p["out.bias"])
+    text = function.lower({"fc": {"w": X}, "out.bias": X}, Y).as_text("hlo", debug_info=True)
+    np.savez("all.npz", **{"w": Y, "out.bias": 0 * X, "fc/w": X})
+    done = hlo_run(text, "all.npz")
+    assert (done.stdout, done.stderr) == ("result: f32[2] [4, 5]\n", "")
 
 
 @pytest.mark.parametrize("debug_info", [False, True])
@@ -212,5 +223,7 @@ def test_a_nan_in_the_result_is_never_passed_over():
     assert hlo.eval.find_nan(take, X, np.int32([1, 0])) == []
     (culprit,) = hlo.eval.find_nan(take, X, np.int32([1, 7]))
     assert (culprit.instruction.opcode, culprit.index) == ("select", (1,))
+    masked_too = hlo.jax.lower(lambda x: jax.numpy.log(x * 0).clip(0).take(np.int32([7])), X)
+    assert [c.instruction.opcode for c in hlo.eval.find_nan(masked_too, X)] == ["log", "select"]
     (culprit,) = hlo.eval.find_nan(hlo.parse("ENTRY e { c = f32[] constant(nan) }"))
     assert culprit.diagnostic.message == "constant `c` lets in a constant NaN"

@@ -1,5 +1,6 @@
 """Ops that are declared outside the package, and the layout that those inside keep to."""
 
+import attrs
 import pytest
 
 import hlo
@@ -33,6 +34,12 @@ def test_a_field_that_the_text_would_lose_is_refused():
         class Bare(HloInstruction):
             operand = operand_field()
 
+    for value in (attrs.field(default=1), 2):
+        body = {"index": value, "__annotations__": {} if value == 2 else {"index": int}}
+        with pytest.raises(hlo.HloError, match="the field `index` of Mine needs `operand_field"):
+            op()(type("Mine", (hlo.ops.GetTupleElement,), body))
+    with pytest.raises(hlo.HloError, match="expected an opcode"):
+        op(HloInstruction)
     with pytest.raises(hlo.HloError, match="expected a codec"):
         attribute(int)
 

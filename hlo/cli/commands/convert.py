@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 
 import click
 
 from hlo.cli.inputs import input_options, read_module
-from hlo.cli.streams import output_option, write_bytes, write_hlo, write_text
+from hlo.cli.streams import format_suffix, output_option, write_bytes, write_hlo, write_text
 
 _FORMS = {".hlo": "hlo", ".txt": "hlo", ".pb": "proto", ".mlir": "stablehlo"}
 
@@ -29,7 +28,7 @@ def command(file: str, form: str | None, output: str | None) -> None:
     The form of FILE is told from its content, and - is standard input. This needs the jax extra.
     """
     to_stdout = output in (None, "-")
-    form = form or ("hlo" if to_stdout else _FORMS.get(Path(str(output)).suffix))
+    form = form or ("hlo" if to_stdout else _FORMS.get(format_suffix(str(output))))
     if form is None:
         raise click.UsageError("The ending of --output names no form: choose one with --format.")
     if form == "proto" and to_stdout and sys.stdout.isatty():

@@ -13,7 +13,7 @@ from hlo.analysis import Diff, FieldChange, diff
 from hlo.analysis.provenance import file_and_line, per_call_stack
 from hlo.analysis.units import human_bytes, human_count
 from hlo.cli import ERROR_STATUS, reports
-from hlo.cli.inputs import paired_input_options, read_module
+from hlo.cli.inputs import paired_input_options, read_pair
 from hlo.cli.streams import json_option, output_option, report, write_json
 from hlo.diagnostics import counted, quoted, shortened, warning
 from hlo.ir import HloComputation, HloInstruction
@@ -42,7 +42,7 @@ def command(old: str, new: str, trip_counts: bool, as_json: bool, output: str | 
     context.meta[ERROR_STATUS] = 2
     if old == new == "-":
         raise click.UsageError("only one of the two modules can come from standard input")
-    found = diff(read_module(old, 0), read_module(new, 1), trip_counts=trip_counts)
+    found = diff(*read_pair(old, new), trip_counts=trip_counts)
     if found.uncompared:
         count, first = counted(len(found.uncompared), "constant"), found.uncompared[0]
         message = f"the dumps left out the values of {count}, such as {quoted(first.name)}"

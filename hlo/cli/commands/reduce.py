@@ -12,7 +12,7 @@ import click
 from hlo.analysis import Progress, reduce
 from hlo.cli.inputs import input_options, read_module
 from hlo.cli.shell_test import ShellTest
-from hlo.cli.streams import output_option, write_hlo, write_text
+from hlo.cli.streams import output_option, require_text_output, write_hlo, write_text
 from hlo.diagnostics import Diagnostic, HloError, counted, note
 from hlo.ir import HloModule
 
@@ -46,6 +46,7 @@ def command(file: str, test: str, timeout: float, quiet: bool, output: str | Non
     """
     if not (timeout > 0 and math.isfinite(timeout)):
         raise click.BadParameter("it must be a number above 0", param_hint="--timeout")
+    require_text_output(output)
     module = read_module(file)
     keeper = _Keeper(output, quiet)
     with tempfile.TemporaryDirectory(prefix="hlo-reduce-") as folder:

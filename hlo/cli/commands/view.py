@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,7 +12,7 @@ from click.core import ParameterSource
 
 from hlo import viz
 from hlo.cli.inputs import input_options, read_module, reading_options
-from hlo.cli.streams import output_option, write_bytes, write_text
+from hlo.cli.streams import format_suffix, output_option, write_bytes, write_text
 from hlo.diagnostics import quoted
 from hlo.ir import HloModule
 from hlo.passes import PassManager, Record
@@ -151,7 +150,7 @@ def _format(output: str | None, chosen: str | None, default: str) -> str:
         if chosen == "png" and sys.stdout.isatty():
             raise click.UsageError("a terminal cannot show PNG: name a file with -o")
         return chosen or default
-    if found := chosen or _SUFFIXES.get(Path(output).suffix.lower()):
+    if found := chosen or _SUFFIXES.get(format_suffix(output)):
         return found
     raise click.UsageError(
         f"cannot tell a format from {quoted(output)}: end it in .html, .svg, .png or .dot, or "
