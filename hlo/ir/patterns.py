@@ -1,9 +1,10 @@
-"""Forms of a computation that several layers look for."""
+"""Forms of a computation or a module that several layers look for."""
 
 from __future__ import annotations
 
 from hlo.ir.computation import HloComputation
 from hlo.ir.instruction import HloInstruction
+from hlo.ir.module import HloModule
 
 
 def results_of(computation: HloComputation) -> tuple[HloInstruction, ...]:
@@ -17,3 +18,8 @@ def lone_op(computation: HloComputation) -> HloInstruction | None:
     root, parameters = computation.root, computation.parameters
     is_lone = len(parameters) == 2 and len(computation.instructions) == 3
     return root if is_lone and set(root.operands) == set(parameters) else None
+
+
+def uncalled_computations(module: HloModule) -> list[HloComputation]:
+    """Those that nothing calls, apart from the entry."""
+    return [c for c in module.computations if not c.callers and not c.is_entry]

@@ -15,6 +15,7 @@ from hlo.analysis.diffing.matching import Matches, match
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.collector import collector_paused
 from hlo.ir.module import require_module
+from hlo.ir.patterns import uncalled_computations
 
 _Pair = tuple[HloComputation, HloComputation]
 
@@ -99,10 +100,7 @@ class _Comparison:
 
     def _match_uncalled(self, old: HloModule, new: HloModule) -> None:
         """By their content if possible, or else by their names."""
-        olds, news = (
-            [c for c in module.computations if not c.callers and not c.is_entry]
-            for module in (old, new)
-        )
+        olds, news = uncalled_computations(old), uncalled_computations(new)
         for clue in (self._prints.key.__getitem__, lambda computation: computation.name):
             by_clue: dict[object, list[HloComputation]] = {}
             for computation in news:

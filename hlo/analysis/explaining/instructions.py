@@ -18,6 +18,7 @@ from hlo.diagnostics import HloError
 from hlo.ir import HloInstruction
 from hlo.ir.declare import OP_CLASSES, Rank
 from hlo.ir.printing.attributes import spelled, spelled_unknown
+from hlo.ops.rules.extents import other_dimensions
 from hlo.types import FusionKind, PrimitiveType, Shape
 
 _FUSION_KINDS = {
@@ -96,7 +97,7 @@ def _own_facts(instruction: HloInstruction) -> Iterator[Fact]:
         case ops.Broadcast(_, dimensions):
             yield "keeps", f"the operand becomes {dimensions_of(dimensions, instruction.shape)}"
             if instruction.shape.is_array:
-                others = (d for d in range(instruction.shape.rank) if d not in dimensions)
+                others = other_dimensions(instruction.shape, dimensions)
                 yield "repeats", f"along {dimensions_of(others, instruction.shape)}"
         case ops.Reduce([first, *_], _, dimensions):
             yield "folds", dimensions_of(dimensions, first.shape)

@@ -83,9 +83,8 @@ def estimate_memory(module: HloModule) -> MemoryEstimate:
     if module.is_scheduled:
         liveness = Liveness(module, attrgetter("instructions"))
     else:
-        from hlo.passes.scheduling.list_scheduler import (
-            memory_order,  # Imported late, to start quickly.
-        )
+        # Imported late, to start quickly.
+        from hlo.passes.scheduling.list_scheduler import memory_order
 
         liveness = Liveness(module, functools.cache(memory_order))
     lifetimes = [lifetime for lifetime in liveness.lifetimes if lifetime.size]

@@ -15,17 +15,13 @@ def loop_control(module: HloModule) -> set[HloInstruction]:
             deciding.append(loop.condition.root)
             state = loop.body.root
             if isinstance(state, ops.Tuple):
-                deciding += [e for i, e in enumerate(state.elements) if i in _tested_members(loop)]
+                tested = {i for given in loop.condition.parameters for i in indices_read(given)}
+                deciding += [e for i, e in enumerate(state.elements) if i in tested]
             else:
                 deciding.append(state)
     return set(
         post_order(deciding, lambda i: [*i.operands, *(c.root for c in i.called_computations)])
     )
-
-
-def _tested_members(caller: HloInstruction) -> set[int]:
-    states = caller.condition.parameters if isinstance(caller, ops.While) else ()
-    return {index for state in states for index in indices_read(state)}
 
 
 def indices_read(value: HloInstruction) -> set[int]:

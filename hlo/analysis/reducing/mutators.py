@@ -19,7 +19,7 @@ from hlo.analysis.reducing.tidying import (
     make_zero,
     replace,
     set_results,
-    uncalled_computations,
+    uncalled_names,
     unused_instructions,
 )
 from hlo.analysis.reducing.tuple_members import drop_unread_members, unread_members
@@ -76,7 +76,7 @@ def _new_root(module: HloModule, names: Sequence[str]) -> None:
 
 
 def _callees(module: HloModule) -> list[str]:
-    return [callee.name for callee in module.entry.callees] + uncalled_computations(module)
+    return [callee.name for callee in module.entry.callees] + uncalled_names(module)
 
 
 def _new_entry(module: HloModule, names: Sequence[str]) -> None:
@@ -195,7 +195,7 @@ def _strip(module: HloModule, fields: Sequence[str]) -> None:
 
 
 MUTATORS = (
-    Mutator("fewer uncalled computations", uncalled_computations, _erase_computations),
+    Mutator("fewer uncalled computations", uncalled_names, _erase_computations),
     Mutator("fewer unused instructions", unused_instructions, _erase_instructions),
     Mutator("fewer results", _results, _drop_results),
     Mutator("instructions to parameters", _entry_work, _to_parameters),

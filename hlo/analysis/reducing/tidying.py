@@ -9,6 +9,7 @@ import numpy as np
 from hlo import ops
 from hlo.analysis.extraction import parameter_for
 from hlo.ir import HloComputation, HloInstruction, HloModule
+from hlo.ir.patterns import uncalled_computations
 from hlo.types import Literal, Shape
 
 
@@ -19,7 +20,7 @@ def tidy(module: HloModule, before: HloModule) -> None:
     either may be what the test needs.
     """
     spared = set(unused_instructions(before))
-    spared_computations = set(uncalled_computations(before))
+    spared_computations = set(uncalled_names(before))
     for computation in reversed(module.computations):
         if not (
             computation.callers or computation.is_entry or computation.name in spared_computations
@@ -45,8 +46,8 @@ def unused_instructions(module: HloModule) -> list[str]:
     return [i.name for i in unused if not isinstance(i, ops.Parameter)]
 
 
-def uncalled_computations(module: HloModule) -> list[str]:
-    return [c.name for c in module.computations if not (c.callers or c.is_entry)]
+def uncalled_names(module: HloModule) -> list[str]:
+    return [c.name for c in uncalled_computations(module)]
 
 
 def _is_removable(instruction: HloInstruction) -> bool:

@@ -34,8 +34,9 @@ def _tuples_of(caller: HloInstruction) -> list[HloInstruction]:
 def unread_members(module: HloModule) -> list[tuple[str, int]]:
     sites = []
     steering = [i for i in loop_control(module) if isinstance(i, ops.GetTupleElement)]
-    for caller in filter(_tuples_of, module.instructions()):
-        tuples = _tuples_of(caller)
+    for caller in module.instructions():
+        if not (tuples := _tuples_of(caller)):
+            continue
         needed = indices_read(caller) | {i.index for i in steering if i.operand in tuples}
         sites += [(caller.name, i) for i in range(len(caller.shape.elements)) if i not in needed]
     return sites

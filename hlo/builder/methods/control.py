@@ -61,7 +61,7 @@ class ControlMethods(BuilderCore):
         If `init` is a Python tuple, both functions take its members as separate arguments.
         """
         state = self._operand(init)
-        caller, shapes, unpack = self.computation, [state.shape], _is_bundle(state)
+        caller, shapes, unpack = self.computation, [state.shape], _is_drafted_tuple(state)
         test = trace(caller, condition, "condition", shapes, unpack=unpack)
         step = trace(caller, body, "body", shapes, unpack=unpack, result=state.shape)
         return self._emit(name, ops.While, state, test, step)
@@ -86,7 +86,7 @@ class ControlMethods(BuilderCore):
             )
         callees: list[HloComputation] = []
         for function, operand in zip(functions, operands):
-            result, unpack = callees[0].root.shape if callees else None, _is_bundle(operand)
+            result, unpack = callees[0].root.shape if callees else None, _is_drafted_tuple(operand)
             shapes = [operand.shape]
             callees.append(
                 trace(self.computation, function, "branch", shapes, result=result, unpack=unpack)
@@ -129,6 +129,6 @@ class ControlMethods(BuilderCore):
         )
 
 
-def _is_bundle(operand: HloInstruction) -> bool:
+def _is_drafted_tuple(operand: HloInstruction) -> bool:
     """Whether it was drafted from a Python tuple."""
     return isinstance(operand, ops.Tuple) and operand.parent is None

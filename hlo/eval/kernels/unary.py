@@ -106,8 +106,7 @@ def unary(inst: ElementwiseUnary, _: Planner) -> Kernel | Function:
     cls = next(cls for cls in type(inst).__mro__ if cls in _FUNCTIONS)
     element_type = inst.operand.shape.element_type
     special = _ON_COMPLEX if element_type.is_complex else _ON_FLOATS
-    is_inexact = element_type.is_inexact
-    function = (is_inexact and special.get(cls)) or _FUNCTIONS[cls]
+    function = (element_type.is_inexact and special.get(cls)) or _FUNCTIONS[cls]
     require_numbers(inst, function)
     return in_working_type(inst, fresh(function))
 

@@ -9,6 +9,7 @@ from hlo.ir.computation import HloComputation, reachable
 from hlo.ir.instruction import HloInstruction
 from hlo.ir.module import HloModule
 from hlo.ir.ordering import post_order
+from hlo.ir.patterns import uncalled_computations
 from hlo.ir.printing.styles import as_xla_reads
 
 
@@ -18,8 +19,7 @@ def canonical(module: HloModule) -> HloModule:
     digests: dict[object, str] = {}
     for computation in module.computations:
         _put_in_canonical_order(computation, digests)
-    uncalled = [c for c in module.computations if not c.callers and not c.is_entry]
-    roots = [*sorted(uncalled, key=digests.__getitem__), module.entry]
+    roots = [*sorted(uncalled_computations(module), key=digests.__getitem__), module.entry]
     order = reachable(roots)
     module._computations = dict.fromkeys(order)
     numbers = itertools.count()

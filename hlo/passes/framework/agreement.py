@@ -57,8 +57,7 @@ def with_other_zeros(module: HloModule) -> Iterator[HloModule]:
 
 def _has_two_zeros(instruction: HloInstruction) -> bool:
     element_type = instruction.shape.element_type
-    is_inexact = element_type.is_inexact
-    return is_inexact and element_type is not PrimitiveType.F8E8M0FNU
+    return element_type.is_inexact and element_type is not PrimitiveType.F8E8M0FNU
 
 
 def _drop_init(reduction: HloInstruction) -> None:
