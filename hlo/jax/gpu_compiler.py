@@ -133,12 +133,8 @@ def _run_child(
         )
     start = time.monotonic()
 
-    def has_dumped() -> bool:
-        """This follows the buffer assignment. All that is left is code that will never run."""
-        return any(drafts.glob("dump/*after_optimizations-memory-usage-report.txt"))
-
     try:
-        while child.poll() is None and not has_dumped():
+        while child.poll() is None and not _has_dumped(drafts):
             if (seconds := time.monotonic() - start) >= timeout:
                 message = f"XLA was still compiling for {chip.name} after {timeout:g} seconds"
                 raise HloError(Diagnostic(message, help="`--timeout` gives it longer"))
@@ -149,7 +145,7 @@ def _run_child(
     finally:
         child.kill()
         child.wait()
-    if has_dumped():
+    if _has_dumped(drafts):
         return
     failed = f"cannot compile for {chip.name}"
     if child.returncode == gpu_child.REFUSED:
@@ -162,6 +158,14 @@ def _run_child(
             "crash", f"{failed}: XLA crashed, with {how}", log.read_text(errors="replace")
         )
         raise HloError(crash.diagnostic)
+
+
+def _has_dumped(drafts: Path) -> bool:
+    """The compiled module follows its buffers. All that is left is code that will never run."""
+    if not any(drafts.glob("dump/*after_optimizations-memory-usage-report.txt")):
+        return False
+    texts = (path.read_bytes() for path in drafts.glob("dump/*after_optimizations.txt"))
+    return any(b"\n}\n" in text.partition(b"\nENTRY ")[2] for text in texts)
 
 
 def _keep(drafts: Path, kept: Path) -> None:
