@@ -251,7 +251,7 @@ class Rooms:
         old, new = (a, b) if a.last == b.first else (b, a)
         return not (
             old.last == new.first
-            and (old.holder in new.instruction.operands or not self._asks_last_holder)
+            and (new.instruction in old.holder.user_set or not self._asks_last_holder)
             and new.can_overwrite(old, self._target)
         )
 

@@ -59,8 +59,10 @@ def each_bit(bits: int) -> Iterator[int]:
 class Coalescer:
     """`skipped` has, for each time, the moments before it that belong to other branches."""
 
-    def __init__(self, moves: Sequence[Move], skipped: Sequence[int], target: Target) -> None:
-        self._skipped, self._target = skipped, target
+    def __init__(
+        self, moves: Sequence[Move], skipped: Sequence[int], target: Target, has_copies: bool
+    ) -> None:
+        self._skipped, self._target, self._has_copies = skipped, target, has_copies
         self._arrivals: dict[Value, dict[int, Value]] = {}
         for source, destination, moment in moves:
             self._arrivals.setdefault(destination, {})[moment] = source
@@ -73,8 +75,7 @@ class Coalescer:
             return True
         if len(a.values) < len(b.values):
             a, b = b, a
-        # Only XLA compiles for a GPU or a TPU, so there the copies are in place already.
-        if self._target is Target.CPU and not old.shape.is_tuple:
+        if not self._has_copies and not old.shape.is_tuple:
             if a.is_read_only or b.is_read_only or a.role == b.role == "argument":
                 return False
             ours, theirs = self._use_of(a), self._use_of(b)

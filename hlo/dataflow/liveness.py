@@ -33,7 +33,10 @@ class Liveness:
         self.outputs, self.unsized, self.resolved = walk.outputs, walk.unsized, walk.resolved
         self.moves = [move._replace(source=walk.resolved(move.source)) for move in walk.moves]
         """Into loops, round them, out of branches, and into the outputs."""
-        self.copies = _coalesce(walk, self.moves, self.target)
+        # Only XLA schedules for a GPU or a TPU, and by then the copies are in place.
+        has_copies = module.is_scheduled and self.target is not Target.CPU
+        coalescer = Coalescer(self.moves, walk.skipped, self.target, has_copies)
+        self.copies = _coalesce(walk, self.moves, coalescer)
         """The moves between values that could not share a buffer."""
         made = [*walk.values, *_early_copies(self.copies)]
         needless = {*walk.passed_on, *self._settle_outputs()}
@@ -57,12 +60,11 @@ class Liveness:
         return spared
 
 
-def _coalesce(walk: Walk, moves: list[Move], target: Target) -> list[Move]:
+def _coalesce(walk: Walk, moves: list[Move], coalescer: Coalescer) -> list[Move]:
     """Updates in place come first, as their copies cost most. Gives the moves that fail."""
     if walk.passed_on:
         for value in walk.values:
             value.operands = list(map(walk.resolved_tree, value.operands))
-    coalescer = Coalescer(moves, walk.skipped, target)
     for value in walk.values:
         if old := value.updated():
             coalescer.merge(old, value)

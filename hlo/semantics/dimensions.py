@@ -14,10 +14,12 @@ from typing import Any
 import attrs
 
 from hlo import ops
+from hlo.diagnostics import HloError
 from hlo.ir import HloInstruction
 from hlo.semantics import routines
 from hlo.semantics.table import Table
 from hlo.types import Shape, common_factors
+from hlo.types.shape import ShapeIndex
 
 Dimensions = tuple[tuple[int, ...], ...]
 """For each dimension of one array, the numbers of its factors, from major to minor."""
@@ -46,6 +48,19 @@ class DimensionMap:
 
 
 DIMENSION_MAPS: Table[Callable[[Any], DimensionMap]] = Table("dimension map")
+
+
+def is_well_typed(inst: HloInstruction) -> bool:
+    """Whether its attributes and dimensions go together, so that they can be counted on."""
+    try:
+        inferred = inst.infer_shape()
+    except HloError:
+        return False
+    return inferred == inst.shape or _ranks(inferred) == _ranks(inst.shape)
+
+
+def _ranks(shape: Shape) -> list[tuple[ShapeIndex, int]]:
+    return [(index, array.rank) for index, array in shape.leaves()]
 
 
 def dimension_map(inst: HloInstruction) -> DimensionMap:

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
-
-import attrs
 
 from hlo import ops
 from hlo.dataflow.unfolding import require_unfoldable
-from hlo.diagnostics import HloError
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.traits import Trait
-from hlo.semantics.dimensions import Dimensions, dimension_map
 from hlo.semantics.grid import Grid
 from hlo.semantics.routines import MANUAL_BORDERS, calls
 from hlo.semantics.stages import is_compiled, is_partitioned
 from hlo.sharding.mesh_axes import shardy_meshes
-from hlo.sharding.propagation import local_shapes, stated_cuts
-from hlo.types import Shape
-
-_NEEDS_WHOLE_ROWS = (ops.Fft, ops.Cholesky, ops.TriangularSolve)
+from hlo.sharding.partitioning import Partitioner
+from hlo.sharding.propagation import Propagation, stated_cuts
 
 
 def is_unpartitioned(module: HloModule) -> bool:
@@ -58,7 +51,7 @@ class OneDevice:
     """`module` has the shapes that one device holds. It is the given one, if that has them.
 
     A copy serves to count, and does not verify. It lacks the partitioner's collectives, unless
-    `with_collectives` asks for room for the largest. An `editable` one is always a copy.
+    `with_collectives` asks for what stands for them. An `editable` one is always a copy.
     """
 
     def __init__(
@@ -76,14 +69,7 @@ class OneDevice:
             require_unfoldable(module)
             self._separate_calls()
         if self.is_sharded:
-            if with_collectives:
-                self._separate_fills()
-            for inst, shape in local_shapes(self.module).items():
-                inst.shape, inst.sharding = shape, None
-            for computation in self.module.computations if with_collectives else ():
-                _drop_idle_copies(computation)
-                self._add_collectives(computation)
-                self._widen_lookups(computation)
+            self._partition(with_collectives)
 
     def original(self, inst: HloInstruction) -> HloInstruction:
         """The given module's own instruction, for one of `module`."""
@@ -111,6 +97,16 @@ class OneDevice:
                 if Trait.RUNS_CALLEES in call.traits:
                     call.replace_callees(own)
 
+    def _partition(self, with_collectives: bool) -> None:
+        if with_collectives:
+            self._separate_fills()
+        partitioner = Partitioner(Propagation(self.module))
+        for computation in self.module.computations if with_collectives else ():
+            partitioner.add_collectives(computation)
+        for inst, shape in partitioner.shapes.items():
+            inst.shape, inst.sharding = shape, None
+        self._originals |= {new: self._originals[old] for new, old in partitioner.added.items()}
+
     def _separate_fills(self) -> None:
         """Gives each user its own array of one value, since each may cut it in its own way."""
         for fill in self.module.instructions():
@@ -119,107 +115,3 @@ class OneDevice:
                     own = fill.require_parent().add(fill.clone(), after=fill)
                     self._originals[own] = self._originals[fill]
                     user.set_operands([own if each is fill else each for each in user.operands])
-
-    def _widen_lookups(self, computation: HloComputation) -> None:
-        """Where rows and indices are cut along the same axis, each device tries all the indices.
-
-        It works on the whole table instead, if that is smaller than the rows of all indices.
-        """
-        gathered: dict[tuple[HloInstruction, Shape], HloInstruction] = {}
-        for inst in computation.instructions:
-            rows: HloInstruction
-            if isinstance(inst, ops.Gather):
-                rows, looked_up = inst, inst.dimension_numbers.start_index_map
-            elif isinstance(inst, ops.Scatter) and len(inst.operands) == 3:
-                rows, looked_up = (
-                    inst.operands[2],
-                    inst.dimension_numbers.scatter_dims_to_operand_dims,
-                )
-            else:
-                continue
-            table, whole = inst.operands[0].shape, self._originals[inst].operands[0].shape
-            all_rows = self._originals[rows].shape
-            if not (all_rows.is_static and whole.is_static and rows.shape.element_count):
-                continue
-            cut = (d for d in looked_up if 0 <= d < table.rank and table.dimensions[d])
-            spread = math.prod(whole.dimensions[d] // table.dimensions[d] for d in cut)
-            parts = all_rows.element_count // rows.shape.element_count
-            if (times := spread * parts // self.devices) > 1 and rows.shape.rank:
-                first, *others = rows.shape.dimensions
-                shape = attrs.evolve(rows.shape, dimensions=(first * times, *others))
-                if table.element_count * spread < shape.element_count:
-                    sizes = (
-                        (whole if d in looked_up else table).dimensions[d]
-                        for d in range(table.rank)
-                    )
-                    shape = attrs.evolve(table, dimensions=tuple(sizes))
-                    if (key := (inst.operands[0], shape)) not in gathered:
-                        gathered[key] = self._resized(*key, "gathered")
-                    inst.replace_operand(0, gathered[key])
-                    if rows is not inst:
-                        inst.replace_all_uses_with(self._resized(inst, inst.shape, "reduced"))
-                        inst.shape = shape
-                elif rows is inst:
-                    inst.replace_all_uses_with(self._resized(inst, inst.shape, "reduced"))
-                    inst.shape = shape
-                else:
-                    inst.replace_operand(2, self._resized(rows, shape, "gathered"))
-
-    def _add_collectives(self, computation: HloComputation) -> None:
-        """Makes room for the largest collectives that the partitioner adds, those round a product.
-
-        An operand that is cut where the others are not is gathered, once for all its users. A sum
-        that is spread over devices is first computed in full, and only then reduced and cut.
-        An FFT or a solver gathers the dimensions along which it works.
-        """
-        gathered: dict[tuple[HloInstruction, Shape], HloInstruction] = {}
-        for product in computation.instructions:
-            if not isinstance(product, (ops.Dot, *_NEEDS_WHOLE_ROWS)):
-                continue
-            whole = self._originals[product]
-            try:
-                whole.infer_shape()  # A map counts on the op being well typed.
-                factors = dimension_map(whole)
-            except HloError:
-                continue
-            result = factors.results[0]
-            sizes: dict[tuple[int, ...], int] = {}
-            for array, dimensions in zip(product.operands, factors.operands):
-                for factor, size in zip(dimensions, array.shape.dimensions):
-                    sizes[factor] = max(sizes.get(factor, 0), size)
-            lost = {f: math.prod(factors.sizes[n] for n in f) for f in sizes if f not in result}
-            if isinstance(product, _NEEDS_WHOLE_ROWS):
-                sizes |= lost
-            is_spread = any(sizes[factor] < size for factor, size in lost.items())
-            for factor, size in zip(result, product.shape.dimensions):
-                sizes[factor] = max(sizes.get(factor, 0), size) if is_spread else size
-            for number, (operand, dimensions) in enumerate(zip(product.operands, factors.operands)):
-                if (shape := _grown(operand.shape, dimensions, sizes)) != operand.shape:
-                    if (operand, shape) not in gathered:
-                        gathered[operand, shape] = self._resized(operand, shape, "gathered")
-                    product.replace_operand(number, gathered[operand, shape])
-            if (shape := _grown(product.shape, result, sizes)) != product.shape:
-                product.replace_all_uses_with(self._resized(product, product.shape, "reduced"))
-                product.shape = shape
-
-    def _resized(self, array: HloInstruction, shape: Shape, how: str) -> HloInstruction:
-        """Stands for a collective. Only its size matters, and it goes by the name of the array."""
-        metadata = array.metadata and attrs.evolve(
-            array.metadata, op_name=f"{array.metadata.op_name} ({how})"
-        )
-        collective = ops.CustomCall((array,), target=how, shape=shape, metadata=metadata)
-        self._originals[collective] = self._originals[array]
-        return array.require_parent().add(collective, after=array)
-
-
-def _drop_idle_copies(computation: HloComputation) -> None:
-    """One that changes no shape only stated a sharding, and XLA removes it."""
-    for inst in computation.instructions:
-        if isinstance(inst, ops.Copy) and inst.shape == inst.operand.shape:
-            inst.replace_all_uses_with(inst.operand)
-            inst.erase()
-
-
-def _grown(shape: Shape, dimensions: Dimensions, sizes: dict[tuple[int, ...], int]) -> Shape:
-    grown = tuple(max(size, sizes[factor]) for factor, size in zip(dimensions, shape.dimensions))
-    return attrs.evolve(shape, dimensions=grown)

@@ -8,6 +8,7 @@ first, so that products and reductions decide only what is still open.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import deque
@@ -19,7 +20,7 @@ from hlo import ops
 from hlo.diagnostics import HloError
 from hlo.ir import HloComputation, HloInstruction, HloModule, Trait
 from hlo.ir.collector import collector_paused
-from hlo.semantics.dimensions import DIMENSION_MAPS, Dimensions
+from hlo.semantics.dimensions import DIMENSION_MAPS, DimensionMap, Dimensions, is_well_typed
 from hlo.semantics.routines import MANUAL_BORDERS, calls
 from hlo.sharding.mesh_axes import (
     Axis,
@@ -43,7 +44,7 @@ _Axes = tuple[Axis, ...]
 
 def propagate_shardings(module: HloModule) -> dict[HloInstruction, Sharding]:
     """The sharding that we expect XLA to give each instruction of an unpartitioned module."""
-    propagation = _Propagation(module)
+    propagation = Propagation(module)
     known: dict[tuple[Cut, ...], Sharding] = {}
     shardings: dict[HloInstruction, Sharding] = {}
     for inst, value in propagation.values.items():
@@ -56,18 +57,32 @@ def propagate_shardings(module: HloModule) -> dict[HloInstruction, Sharding]:
     return shardings
 
 
-def local_shapes(module: HloModule) -> dict[HloInstruction, Shape]:
-    """What one device holds of each instruction's result."""
-    values = _Propagation(module).values
-    return {inst: _local_shape(inst.shape, value) for inst, value in values.items()}
+@attrs.frozen(cache_hash=True)
+class Partition:
+    """For each dimension of an array, the axes that cut it."""
+
+    axes: tuple[_Axes, ...]
+
+    @staticmethod
+    def whole(shape: Shape) -> Partition:
+        return Partition(((),) * shape.rank)
+
+    @property
+    def parts(self) -> int:
+        return math.prod(axis.size for axes in self.axes for axis in axes)
 
 
-def _local_shape(shape: Shape, value: Tree[_Array]) -> Shape:
-    if isinstance(value, tuple):
-        return Shape.tuple_of(map(_local_shape, shape.elements, value))
-    if not any(cut.axes for cut in value.cuts):
-        return shape
-    sizes = (s if s < 0 else ceil_ratio(s, c.parts) for s, c in zip(shape.dimensions, value.cuts))
+def local_shape(shape: Shape, partition: Tree[Partition]) -> Shape:
+    """What one device holds."""
+    if isinstance(partition, tuple):
+        return Shape.tuple_of(map(local_shape, shape.elements, partition))
+    return _local_array(shape, partition) if any(partition.axes) else shape
+
+
+@functools.lru_cache(maxsize=4096)
+def _local_array(shape: Shape, partition: Partition) -> Shape:
+    pairs = zip(shape.dimensions, partition.axes)
+    sizes = (size if size < 0 else ceil_ratio(size, Cut(axes).parts) for size, axes in pairs)
     return attrs.evolve(shape, dimensions=tuple(sizes))
 
 
@@ -149,17 +164,25 @@ class _Tie:
         return axes
 
 
+def _partition(value: Tree[_Array]) -> Tree[Partition]:
+    if isinstance(value, tuple):
+        return tuple(map(_partition, value))
+    return Partition(tuple([cut.axes for cut in value.cuts]))
+
+
 def _dividing(axes: _Axes, size: int) -> _Axes:
     while size % Cut(axes).parts:
         axes = axes[:-1]
     return axes
 
 
-class _Propagation:
+class Propagation:
     """Makes an `_Array` for each array of a module, ties them together, and runs to the end."""
 
     def __init__(self, module: HloModule) -> None:
         self.values: dict[HloInstruction, Tree[_Array]] = {}
+        self.maps: dict[HloInstruction, DimensionMap] = {}
+        """Of the ops that have one."""
         self.devices = module.num_partitions
         self._module, self._meshes = module, shardy_meshes(module)
         self._ties: list[_Tie] = []
@@ -169,6 +192,9 @@ class _Propagation:
                 self._add(inst)
             for last_round in range(3):
                 self._settle(last_round)
+
+    def partitions(self) -> dict[HloInstruction, Tree[Partition]]:
+        return {inst: _partition(value) for inst, value in self.values.items()}
 
     def _settle(self, last_round: int) -> None:
         waiting = deque(tie for tie in self._ties if tie.round <= last_round)
@@ -272,9 +298,10 @@ class _Propagation:
         if rule is None:
             self._tie_without_map(inst, [array for tree in arrays for array in leaves(tree)])
             return
+        if not is_well_typed(inst):
+            return
         try:
-            inst.infer_shape()  # A map counts on the op being well typed.
-            found = rule(inst)
+            found = self.maps[inst] = rule(inst)
         except HloError:
             return
         pairs = zip(arrays, found.operands + found.results)
@@ -297,6 +324,8 @@ class _Propagation:
             listed = [(*shared, *[()] * (len(array.sizes) - len(sizes))) for array in arrays]
         if list(map(len, listed)) == [len(array.sizes) for array in arrays]:
             self._tie(list(zip(arrays, listed)), sizes, 0)
+            if len(listed) > (count := len(inst.operands)):
+                self.maps[inst] = DimensionMap((*listed[:count],), (*listed[count:],), (*sizes,))
         elif isinstance(inst, ops.Scan) or getattr(inst, "target", "") == CUSTOM_PARTITIONING:
             for first, second in itertools.combinations(arrays[:_MOST_TIED_ALIKE], 2):
                 self._tie_alike(first, second)

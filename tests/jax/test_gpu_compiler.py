@@ -20,6 +20,8 @@ with warnings.catch_warnings(action="ignore"):  # JAX warns if the plugin lags b
     import jax.numpy as jnp
     from jax.experimental.custom_partitioning import custom_partitioning
 
+    from tests.analysis.h100_answers import CASES
+
 MIB = 2**20
 NEGATION = text_of("x = f32[512,512] parameter(0)\n y = f32[512,512] negate(x)")
 
@@ -119,6 +121,12 @@ def test_an_older_dump_keeps_its_tuples_its_aliases_and_its_shardings():
     facts = answer("memory", "-", stdin=text)
     assert (facts["alias_bytes"], facts["temporary_bytes"]) == (MIB, MIB)
     assert facts["stand_ins"] == [{"target": "CustomSPMDPartitioning", "count": 1}]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_answers_that_test_the_estimate_are_xlas(name):
+    compiled = CASES[name].lowered(hlo.jax.devices("h100", 4)).compile(gpus.OPTIONS)
+    assert round(compiled.memory_analysis().temp_size_in_bytes / MIB) == CASES[name].temporary_mib
 
 
 def test_a_solver_works_on_one_devices_batch():

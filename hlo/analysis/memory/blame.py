@@ -106,7 +106,7 @@ def _traced(value: Value, *, through_moves: bool) -> tuple[HloInstruction, Value
             maker = inner if isinstance(inner, ops.Transpose) and inner.metadata else maker
             inner = inner.operands[number]
         if not isinstance(inner, ops.Parameter):
-            return inner if through_moves and inner.metadata else outer, None
+            return inner if (through_moves or value.index) and inner.metadata else outer, None
         number = inner.number
     source = value.operands[number] if number is not None and number < len(value.operands) else None
     return maker, source if isinstance(source, Value) else None

@@ -19,12 +19,13 @@ from hlo.analysis.performance.chips import Chip, as_chip
 from hlo.dataflow.allocations import Allocation, BufferAssignment, Slice
 from hlo.dataflow.effects import Effects
 from hlo.dataflow.liveness import Liveness
+from hlo.dataflow.overwriting import fused_result
 from hlo.dataflow.targets import Target, target_of
 from hlo.dataflow.unfolding import require_unfoldable
 from hlo.dataflow.values import Value
 from hlo.diagnostics import HloError, expected
 from hlo.formats.memory_reports.report import MemoryReport
-from hlo.ir import HloInstruction, HloModule
+from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.collector import collector_paused
 from hlo.ir.module import require_module
 from hlo.semantics.routines import GPU_TARGETS, PALLAS_TPU, calls
@@ -33,12 +34,14 @@ from hlo.types import Shape
 
 __all__ = ["Buffer", "MemoryEstimate", "MemoryModel", "MemoryUse", "estimate_memory"]
 
-_FEWER, _MORE = 0.65, 1.45
-"""On one GPU, XLA's temporaries mostly lie between these multiples of ours."""
-_MORE_ELSEWHERE = 1.8
-"""That goes for several GPUs too, where XLA spends memory to overlap collectives with products."""
-_SPARE = 1.0
-"""However few ours are, XLA may need this many more of the largest buffer."""
+_FEWER, _FEWEST = 0.75, 0.6
+"""XLA may need this share of our temporaries, or save the largest buffer, down to that share."""
+_MORE = {Target.GPU: 1.45, Target.TPU: 1.8, Target.CPU: 2.0}
+"""It may need this multiple of them. A TPU's is a guess."""
+_SPARE = 1.5
+"""However few ours are, it may need this many more of the largest buffer."""
+_IF_RECOMPUTED = 0.5
+"""To get down to a chip's capacity, XLA recomputes values. That leaves this share at the least."""
 _MORE_IF_COMPILED = 0.1
 """A guess at what a TPU loses between its buffers."""
 
@@ -135,10 +138,10 @@ class MemoryModel:
             place_on_host(local)
         if self.is_foreseen:
             # Imported late, to start quickly.
-            from hlo.analysis.memory.foresight import Foresight
+            from hlo.analysis.foresight.pipeline import Foresight
 
             require_unfoldable(local)
-            foresight = Foresight(local, self.target)
+            foresight = Foresight(local, self.target, self._device.original)
             local, self._sources = foresight.module, foresight.sources
         if tiles:
             add_tpu_tiles(local)
@@ -154,12 +157,20 @@ class MemoryModel:
         """In the module's own order if it has one. A frugal order is one that saves memory."""
         if self.module.is_scheduled:
             return Liveness(self._local, self.target)
-        from hlo.analysis.memory.foresight import breadth_first
+        from hlo.analysis.foresight.ordering import breadth_first, copy_early, overlapped
         from hlo.passes.scheduling import order_of
 
-        order = functools.partial(order_of, has_effect=Effects()) if is_frugal else breadth_first
-        # Only for a CPU does it look for the copies that XLA has still to insert.
-        return Liveness(self._local, Target.CPU, functools.cache(order))
+        has_effect = Effects()
+
+        def frugal(computation: HloComputation) -> Sequence[HloInstruction]:
+            order = order_of(computation, has_effect)
+            return overlapped(order) if self.target is Target.GPU else order
+
+        order = frugal if is_frugal else breadth_first
+        liveness = Liveness(self._local, self.target, functools.cache(order))
+        if self.is_foreseen and is_frugal:
+            copy_early(liveness)
+        return liveness
 
     def _originals(self, instructions: Iterable[HloInstruction]) -> tuple[HloInstruction, ...]:
         sources = self._sources
@@ -176,8 +187,11 @@ class MemoryModel:
     def buffer(self, lifetime: Lifetime) -> Buffer:
         value = lifetime.value
         maker, op_name = self._blame.of(value)
-        instruction, made_by = self._originals([value.instruction, maker])
-        place = value.index, value.shape, value.buffer.role, lifetime.first, lifetime.last
+        instruction, index = value.instruction, value.index
+        if self.is_foreseen and index and isinstance(instruction, ops.Fusion):
+            instruction, index = fused_result(instruction, index)  # The user knows no such kernel.
+        instruction, made_by = self._originals([instruction, maker])
+        place = index, value.shape, value.buffer.role, lifetime.first, lifetime.last
         return Buffer(instruction, *place, made_by=made_by, op_name=op_name)
 
     def estimate(self) -> MemoryEstimate:
@@ -229,13 +243,16 @@ class MemoryModel:
             is_exact = self._reported or not (self.tiles or self.target is Target.TPU)
             return size, size + (0 if is_exact else int(found.temporary_bytes * _MORE_IF_COMPILED))
         ends, sizes = size - found.temporary_bytes, [found.temporary_bytes]
-        is_one_gpu = self.is_foreseen and self.target is Target.GPU and self._device.devices == 1
-        more = _MORE if is_one_gpu else _MORE_ELSEWHERE
+        more = _MORE[self.target] if self.is_foreseen else max(_MORE.values())
         if self.is_foreseen and self.target is Target.CPU:  # It may be meant for a GPU after all.
             sizes.append(assign(self._live(is_frugal=True)).temporary_bytes)
         largest = max((b.size for b in self._liveness.buffers if not b.is_read_only), default=0)
-        most = max(max(sizes) * more, max(sizes) + largest * _SPARE)
-        return ends + int(min(sizes) * _FEWER), ends + int(most)
+        least, most = min(sizes), max(sizes)
+        low = ends + int(min(least * _FEWER, max(least - largest, least * _FEWEST)))
+        high = ends + int(max(most * more, most + largest * _SPARE))
+        if self.chip and (capacity := self.chip.capacity_bytes) and self.target is not Target.CPU:
+            low = min(low, max(capacity, ends + int(least * _IF_RECOMPUTED)))
+        return low, high
 
     def _use(self, lifetimes: Sequence[Lifetime]) -> MemoryUse:
         changes = [0] * (len(self.steps) + 1)
