@@ -2,9 +2,9 @@
 
     python benchmarks/estimate_accuracy.py FOLDER [--chip h100|cpu] [--tuning]
 
-XLA's answers are kept in FOLDER, since they take minutes. A GPU needs the `gpu` extra. The rules of
-the estimate were tuned on the programs of `--tuning`. The others are of the same families, with
-other seeds. Keep it so: look only at `--tuning` while you change a rule.
+XLA's answers are kept in FOLDER, since they take minutes. A GPU needs the `gpu` extra. No rule of
+the estimate comes from the judged programs. Keep it so: while you change one, look only at
+`--tuning`, which alone lists each program.
 """
 
 import argparse
@@ -18,15 +18,15 @@ from pathlib import Path
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 
 import jax
-import varied_programs
-from varied_programs import FAMILIES
+import programs
+from programs import FAMILIES, judged_models, judged_science, tuning
 
 import hlo
 from hlo.analysis import estimate_memory
 from hlo.jax import gpus
 
-TUNING = [f"{family}-{seed}" for family in FAMILIES for seed in range(3)]
-HELD_OUT = [f"{family}-{seed}" for family in FAMILIES for seed in range(10, 14)]
+TUNING = programs.names(tuning, seeds=3)
+JUDGED = programs.names(judged_models) + programs.names(judged_science)
 REGISTERED = set()
 
 
@@ -34,8 +34,8 @@ def compiled(name, chip, folder):
     """The text before compilation, and the bytes that XLA allocates."""
     path = folder / f"{name}.{chip}.json"
     if not path.exists():
-        lowered = varied_programs.lower(
-            name, jax.devices("cpu") if chip == "cpu" else gpus.devices(chip, 8)
+        lowered = programs.lower(
+            name, jax.devices(chip) if chip == "cpu" else gpus.devices(chip, 8)
         )
         # JAX does this itself where it finds CUDA's libraries. Without it, XLA would gather.
         for solver in set(re.findall(r"@(cu\w+)\(", lowered.as_text())) - REGISTERED:
@@ -45,7 +45,7 @@ def compiled(name, chip, folder):
         use = executable.memory_analysis()
         size = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
         path.with_suffix(".hlo").write_text(executable.as_text())
-        path.write_text(json.dumps([lowered.as_text("hlo"), size - use.alias_size_in_bytes]))
+        path.write_text(json.dumps([lowered.as_text(), size - use.alias_size_in_bytes]))
     return json.loads(path.read_text())
 
 
@@ -57,7 +57,7 @@ def main():
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     groups = defaultdict(list)
-    for name in TUNING if options.tuning else HELD_OUT:
+    for name in TUNING if options.tuning else JUDGED:
         text, truth = compiled(name, options.chip, options.folder)
         chip = None if options.chip == "cpu" else options.chip
         estimate = estimate_memory(hlo.parse(text), chip=chip)
