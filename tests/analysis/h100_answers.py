@@ -59,9 +59,18 @@ def filled(cache, row):
     return lax.fori_loop(0, N, lambda n, cache: cache.at[n].set(row * n), cache)
 
 
+def weighted_rows(table, ids, weights):
+    return (table[ids] * weights[..., None]).sum(1)
+
+
+def decoded(table, x):
+    return lax.fori_loop(0, 8, lambda _, x: table[(x @ table.T).argmax(1)], x)
+
+
 SQUARE, ROW, IDS = array(N, N), array(N), array(N, dtype="int32")
 ROWS, COLUMNS = array(N, N, cut=("x",)), array(N, N, cut=(None, "x"))
 IMAGE = array(16, 128, 128, 64)
+BAGS = array(N, 64, dtype="int32"), array(N, 64)
 
 CASES = {
     "a product with a vector is a reduction": Case(
@@ -72,6 +81,11 @@ CASES = {
     ),
     "a softmax between products is stored": Case(
         128, lambda q, k: jax.nn.softmax(q @ k.T) @ k, (array(N, 64),) * 2
+    ),
+    "rows from a cached table join their sum": Case(0, weighted_rows, (array(N, 256), *BAGS)),
+    "rows from a larger one are stored": Case(256, weighted_rows, (array(64 * N, 256), *BAGS)),
+    "a product reads a tied table where it lies": Case(
+        4, decoded, (array(4 * N, 1024), array(64, 1024))
     ),
     "a cumulative sum is a tree": Case(8, lambda x: x.cumsum(1).max(1), (SQUARE,)),
     "a solver transposes its arguments": Case(

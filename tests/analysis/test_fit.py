@@ -131,12 +131,12 @@ def test_a_plan_ranks_its_rows_and_finds_the_largest_batch(chip_file):
     found = plan(
         setup, chip, batch=range(1, 65), dtype=types, largest="batch", progress=tried.append
     )
-    # An argument, a result, and in the range's high end once more the largest buffer.
-    assert [row.choices["batch"] for row in found.rows[:2]] == [130 // 6, 130 // 12]
+    # An argument, a result, and in the range's high end one and a half more of the same.
+    assert [row.choices["batch"] for row in found.rows[:2]] == [130 // 7, 130 // 14]
     assert found.best.choices["dtype"] == "float16"
     assert len(tried) < 20
     assert "float7" in found.rows[-1].error
-    assert found.to_json()["rows"][0]["choices"] == {"batch": "21", "dtype": "narrow"}
+    assert found.to_json()["rows"][0]["choices"] == {"batch": "18", "dtype": "narrow"}
     assert "failed" in str(found)
     with pytest.raises(hlo.HloError, match="`dtype` has to be one of the choices, with numbers"):
         plan(setup, chip, batch=[1], dtype=types, largest="dtype")

@@ -61,23 +61,24 @@ class FusedKernel:
 
     @property
     def time(self) -> float:
-        return _time(self._traffic * self._waste(self) + self.op.size, self.cycles)
+        waste = _waste(self.reads) if self._reads_far_apart(self) else 0
+        return _time(self._traffic + waste + self.op.size, self.cycles)
 
     def time_with(self, producer: FusedKernel) -> float:
         """If the producer were to join it."""
         outer = self.reads[producer]
         traffic = self._traffic - _traffic(producer, outer)
-        for source in producer.reads:
-            if source.op.count > 1:
-                traffic += _traffic(source, self._reads_through(producer, source))
-                traffic -= _traffic(source, self.reads.get(source))
-        traffic *= self._waste(producer)
+        changed = {s: self._reads_through(producer, s) for s in producer.reads if s.op.count > 1}
+        for source, reads in changed.items():
+            traffic += _traffic(source, reads) - _traffic(source, self.reads.get(source))
+        if self._reads_far_apart(producer):
+            traffic += _waste(self.reads | changed | {producer: {}})
         return _time(traffic + self.op.size, self.cycles + producer.cycles * sum(outer.values()))
 
-    def _waste(self, part: FusedKernel) -> int:
-        """A reduction or a scatter cannot be tiled for a transpose, so it reads far apart."""
+    def _reads_far_apart(self, part: FusedKernel) -> bool:
+        """A reduction or a scatter cannot be tiled for a transpose."""
         has_own_loop = self.is_reduction or self.op.pattern is Pattern.SCATTER
-        return _UNCOALESCED if has_own_loop and (self.transposes or part.transposes) else 1
+        return has_own_loop and (self.transposes or part.transposes)
 
     def take_in(self, producer: FusedKernel) -> None:
         for source in producer.reads:
@@ -115,6 +116,15 @@ def _traffic(source: FusedKernel, reads: Reads | None) -> float:
     if (total := size * sum(reads.values())) <= size:
         return total
     return size + (total - size) / next((speed for most, speed in _CACHES if size < most), 1)
+
+
+def _waste(reads: dict[FusedKernel, Reads]) -> float:
+    """What is moved in vain by reading far apart. An array that fits a cache pays that once."""
+    moved = 0.0
+    for source, each in reads.items():
+        often, is_cached = sum(each.values()), source.op.size < _CACHES[-1][0]
+        moved += source.op.size * (min(often, 1) if is_cached else often)
+    return (_UNCOALESCED - 1) * moved
 
 
 def _row_length(op: Op) -> int:
