@@ -5,11 +5,13 @@ import pytest
 import hlo
 from hlo.analysis import estimate_memory, propagate_shardings
 from tests import test_cases
-from tests.analysis.helpers import SUM, module_of
+from tests.analysis.helpers import SUM, module_of, run, text_of
 
 jax = pytest.importorskip("jax")
 
-from tests.analysis.h100_answers import CASES  # noqa: E402
+import jax.numpy as jnp  # noqa: E402
+
+from tests.analysis.h100_answers import CASES, pooled  # noqa: E402
 
 MIB = 2**20
 SQUARE = "f32[512,512]"  # One MiB.
@@ -29,6 +31,54 @@ def test_the_temporaries_are_xlas(name):
     module = hlo.parse(CASES[name].lowered().as_text())
     found = estimate_memory(module, chip="h100").temporary_bytes / MIB
     assert found == pytest.approx(CASES[name].temporary_mib, rel=0.05, abs=0.5)
+
+
+def rolled_twice(u):
+    around = jnp.roll(u, 1, 0) + jnp.roll(u, -1, 1)
+    return jnp.fft.fft(around * u), around - u
+
+
+def channels_first(x, kernel):
+    for _ in range(2):
+        x = jax.nn.relu(jax.lax.conv(x, kernel, (1, 1), "SAME"))
+    return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
+
+
+ON_A_CPU = {
+    "a library sums what it never stores": (
+        lambda x: (1 / (jnp.square(x[:, None] - x).sum(-1) + 1)).sum(1),
+        (4096, 3),
+    ),
+    "but it cannot select": (
+        lambda x: jnp.where(x > 0, x, 0.5).sum(1),
+        (2048, 2048),
+    ),
+    "a roll is not computed twice": (rolled_twice, (2048, 2048)),
+    "a convolution wants its features last": (channels_first, (16, 64, 64, 64), (64, 64, 3, 3)),
+    "the gradient of a pool stores iotas": (jax.grad(pooled), (16, 64, 64, 64)),
+    "a cumulative sum stores its blocks": (lambda x: jnp.exp(x).cumsum(1).max(1), (2048, 2048)),
+    "a product takes a transpose in": (lambda x: (x + 1).T @ (x + 1), (8192, 512)),
+    "but not one that needs a reshape": (
+        lambda x, y: jnp.einsum("bti,btj->ij", x, y),
+        *[(16, 512, 512)] * 2,
+    ),
+}
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="the rules are the newest XLA's")
+@pytest.mark.parametrize("name", ON_A_CPU)
+def test_the_temporaries_are_xlas_on_a_cpu(name):
+    function, *shapes = ON_A_CPU[name]
+    lowered = jax.jit(function).lower(*(jax.ShapeDtypeStruct(shape, "float32") for shape in shapes))
+    truth = lowered.compile().memory_analysis().temp_size_in_bytes
+    found = estimate_memory(hlo.parse(lowered.as_text())).temporary_bytes
+    assert found == pytest.approx(truth, rel=0.1, abs=MIB / 2)
+
+
+def test_an_estimate_for_a_cpu_says_how_to_ask_for_a_chip():
+    text = text_of(f"x = {SQUARE} parameter(0)\n y = {SQUARE} negate(x)")
+    assert "give `--chip`" in run("memory", "-", stdin=text).stdout
+    assert "give `--chip`" not in run("memory", "-", "--chip", "v6e", stdin=text).stdout
 
 
 def test_what_fuses_or_repeats_takes_no_memory():

@@ -1,6 +1,6 @@
-"""What a GPU makes of an op for which it has no one kernel: several, or one with scratch space.
+"""What XLA makes of an op for which it has no one kernel: several, or one with scratch space.
 
-The limits and sizes here were read from small programs that XLA compiled for an H100.
+The limits and sizes here were read from small programs that it compiled for an H100 and a CPU.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import math
 
 from hlo import ops
 from hlo.analysis.foresight.graph import Op, Pattern
+from hlo.dataflow.targets import Target
 from hlo.types import PrimitiveType, Shape, ceil_ratio
 
 _BLOCK = 16
@@ -18,26 +19,34 @@ _FEW_TOP, _SOME_TOP, _SHORTEST_TOP_ROW = 16, 256, 1024
 _INDEX_BYTES = 4
 
 
-def expanded(op: Op) -> Op | None:
+def expanded(op: Op, target: Target) -> Op | None:
     if not (op.count and all(operand.count for operand in op.operands)):
         return None
     match inst := op.inst:
         case ops.GetTupleElement(index=0) if isinstance(scan := op.operands[0].inst, ops.Scan):
             if scan.is_associative and len(scan.inputs) == 1:
                 array = op.operands[0].operands[0]
-                return _cumulative(op.operands[0], array, array.shape.dimensions[scan.dimension])
+                length = array.shape.dimensions[scan.dimension]
+                return _cumulative(op.operands[0], array, length, target)
         case ops.ReduceWindow() if op.shape == op.operands[0].shape:
             length = math.prod(window.size for window in inst.window.dimensions)
             if length in op.shape.dimensions:
-                return _cumulative(op, op.operands[0], length)
+                return _cumulative(op, op.operands[0], length, target)
         case ops.SelectAndScatter():
-            return _scatter_to_choices(op)
+            return _scatter_to_choices(op, target)
+        case ops.RaggedDot():
+            return _dense_product(op, inst)
+        case ops.Scatter() if (
+            target is Target.CPU
+        ):  # Its updates are reshaped, by their own kernel.
+            *others, update = op.operands
+            return op.on([*others, op.adds(Pattern.VIEW, [update])])
+        case _ if target is Target.CPU:
+            return None
         case ops.Sort():
             return _sort(op, inst)
         case ops.TopK():
             return _top_k(op, inst)
-        case ops.RaggedDot():
-            return _dense_product(op, inst)
         case ops.Convolution():
             return _on_padded_image(op, inst)
         case ops.TriangularSolve():  # cuBLAS solves in a copy of the right-hand side.
@@ -45,22 +54,26 @@ def expanded(op: Op) -> Op | None:
     return None
 
 
-def _cumulative(op: Op, array: Op, length: int) -> Op:
+def _cumulative(op: Op, array: Op, length: int, target: Target) -> Op:
     """Each block is summed on its own. Then the totals are, and each is added to the next block."""
-    within = op.adds(Pattern.LOOP, [array], reuse=min(length, _BLOCK))
+    pattern = Pattern.OPAQUE if target is Target.CPU else Pattern.LOOP
+    within = op.adds(pattern, [array], reuse=min(length, _BLOCK))
     if length <= _BLOCK:
         return within
     shape = Shape(array.shape.element_type, (ceil_ratio(array.count, _BLOCK),))
     totals = op.adds(Pattern.LOOP, [within], shape, reuse=1 / _BLOCK)
-    before = _cumulative(op, totals, ceil_ratio(length, _BLOCK))
+    before = _cumulative(op, totals, ceil_ratio(length, _BLOCK), target)
     spread = op.adds(Pattern.LOOP, [before], array.shape, reuse=_BLOCK)
     return op.adds(Pattern.ELEMENTWISE, [within, spread])
 
 
-def _scatter_to_choices(op: Op) -> Op:
+def _scatter_to_choices(op: Op, target: Target) -> Op:
+    """A window finds where its choice lies. For that, a CPU stores an iota for each dimension."""
     array, source, start = op.operands
-    indices = _bytes(_INDEX_BYTES * (op.shape.rank + 1) * source.count)
-    chosen = op.adds(Pattern.OPAQUE, [array], indices)
+    iota, rank = _bytes(_INDEX_BYTES * array.count), op.shape.rank
+    iotas = [op.adds(Pattern.LOOP, [], iota) for _ in range(rank if target is Target.CPU else 0)]
+    indices = _bytes(_INDEX_BYTES * (rank + 1) * source.count)
+    chosen = op.adds(Pattern.OPAQUE, [array, *iotas], indices)
     return op.adds(Pattern.SCATTER, [op.adds(Pattern.LOOP, [start], op.shape), source, chosen])
 
 

@@ -1,4 +1,4 @@
-"""Priority fusion: which ops join the kernels of their users, and so take no memory.
+"""Priority fusion, for a GPU or a TPU: which ops join their users' kernels, and take no memory.
 
 For as long as one saves time, the op that saves most is computed anew in each kernel that needs it.
 """
@@ -17,14 +17,12 @@ from hlo.dataflow.targets import Target
 _MOST_OPS = 1000
 _MOST_READERS = 64
 """An op with more is not weighed anew each time that one of them changes."""
-_DEAR_ON_A_CPU = 19
-"""It does not repeat what takes this many cycles for an element, as a division does."""
 _FITS_A_TILE = (Pattern.ELEMENTWISE, Pattern.REDUCTION, Pattern.TRANSPOSE)
 
 
 def fuse(graph: Graph, target: Target) -> list[FusedKernel]:
     """The kernels that are left, operands first. A view is none: it is read through."""
-    joined = set() if target is Target.CPU else join_products(graph, target)
+    joined = join_products(graph, target)
     held = softmaxes(graph, joined) if target is Target.GPU else set()
     joined |= held
     kernels: dict[Op, FusedKernel] = {}
@@ -92,10 +90,6 @@ class _PriorityFusion:
             return False
         if producer is self._root or not producer.readers or op.shape.is_tuple:
             return False
-        if self._target is Target.CPU:
-            is_dear = producer.cycles >= _DEAR_ON_A_CPU * op.count and len(producer.readers) > 1
-            is_kept = op.pattern is Pattern.REDUCTION or isinstance(op.inst, ops.Concatenate)
-            return not (is_dear or is_kept)
         return not producer.is_reduction
 
     def _accepts(self, reader: FusedKernel, producer: FusedKernel) -> bool:

@@ -110,8 +110,8 @@ class _Layouts:
                     settle(operand, _back(op, operand, orders[op]))
 
     def _fixed(self, op: Op) -> Order | None:
-        if self._target is Target.CPU:
-            return _row_major(op.shape)
+        if self._target is Target.CPU and not isinstance(op.inst, ops.Convolution):
+            return None if _is_free_on_a_cpu(op) else _stated(op.shape)
         match inst := op.inst:
             case ops.GetTupleElement():
                 source = op.operands[0].inst
@@ -146,6 +146,10 @@ class _Layouts:
                 return
             case ops.Dot():
                 yield from ((operands[n], self._as_matrices(op, inst, n)) for n in range(2))
+            case ops.Convolution(dimension_numbers=n) if self._target is Target.CPU:
+                image, kernel, *_ = operands
+                yield image, _ordered(image.shape, n.input_batch, *n.input_spatial)
+                yield kernel, _ordered(kernel.shape, *n.kernel_spatial, n.kernel_input_feature)
             case ops.Convolution(dimension_numbers=n) if n.input_batch < n.input_feature:
                 image = operands[0]  # The gradient of a kernel has the two the other way round.
                 yield image, _ordered(image.shape, n.input_batch, *n.input_spatial, n.input_feature)
@@ -186,7 +190,10 @@ class _Layouts:
         )
         free = tuple(sorted({*order} - {*batch, *summed}))
         is_batch, is_free, is_summed = (_lie_together(g, order) for g in (batch, free, summed))
-        if self._target is Target.GPU and product.suits_triton and factor in self._orders:
+        if self._target is Target.CPU:  # It takes a transposed matrix, if that needs no reshape.
+            if order[: len(batch)] == batch and len(free) == len(summed) == 1:
+                return order
+        elif product.suits_triton and factor in self._orders:
             if is_summed and (is_free or not (batch or number)):  # A tiled kernel has strides.
                 return order
         elif is_batch and is_free and is_summed and not set(order[-1:]) & set(batch):
@@ -227,6 +234,13 @@ class _Layouts:
             moved = self._moved[op, order] = user.adds(Pattern.TRANSPOSE, [op])
             moved.is_along_minor = order[-1] != own[-1]
         return self._moved[op, order]
+
+
+def _is_free_on_a_cpu(op: Op) -> bool:
+    """It keeps all arrays by rows, but moves a transpose past elementwise ops, or into products."""
+    if isinstance(op.inst, ops.Transpose):
+        return all(user.pattern is Pattern.PRODUCT for user in op.users)
+    return op.pattern is Pattern.ELEMENTWISE or isinstance(op.inst, ops.Broadcast)
 
 
 def _tied(op: Op) -> Sequence[Op]:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import attrs
 
 from hlo import ops
+from hlo.analysis.foresight.cpu_fusing import fuse_for_cpu
 from hlo.analysis.foresight.expanding import expanded
 from hlo.analysis.foresight.fusing import fuse
 from hlo.analysis.foresight.graph import Graph, Op, Pattern
@@ -28,7 +29,10 @@ from hlo.types import FusionKind
 
 _Written = dict[Op, HloInstruction]
 _OWN_FILLS = (Pattern.OPAQUE, Pattern.PRODUCT, Pattern.UPDATE, Pattern.SCATTER)
-_TAKEN_AS_DECLARED = (ops.ControlFlow, ops.AsyncOp, ops.CustomCall, ops.Collective, ops.Tuple)
+_TAKEN_AS_DECLARED = (
+    *(ops.Parameter, ops.Constant, ops.Iota, ops.Tuple),
+    *(ops.ControlFlow, ops.AsyncOp, ops.CustomCall, ops.Collective),
+)
 """No step here looks into the dimensions of these."""
 
 
@@ -62,12 +66,14 @@ class Foresight:
         loops = (caller for caller in computation.callers if isinstance(caller, ops.While))
         is_body = any(loop.body is computation for loop in loops)
         self._states[computation] = assign_layouts(graph, self._states, target, is_body=is_body)
-        if target is Target.GPU:
-            graph.rewrite(expanded)
+        if target is not Target.TPU:
+            graph.rewrite(lambda op: expanded(op, target))
         graph.rewrite(_with_own_fills)
-        kernels = fuse(graph, target)
-        groups = [[kernel.op] for kernel in kernels] if target is Target.CPU else grouped(kernels)
-        made, kept = HloComputation(computation.name), {kernel.op for kernel in kernels}
+        if target is Target.CPU:
+            groups = [[op] for op in fuse_for_cpu(graph)]
+        else:
+            groups = grouped(fuse(graph, target))
+        made, kept = HloComputation(computation.name), {op for group in groups for op in group}
         stored: _Written = {}
         for results in groups:
             self._add_kernel(results, kept, stored, made)
@@ -75,8 +81,7 @@ class Foresight:
         return made
 
     def _is_sound(self, inst: HloInstruction) -> bool:
-        is_declared = not inst.operands or isinstance(inst, _TAKEN_AS_DECLARED)
-        return is_declared or is_well_typed(self._whole(inst))
+        return isinstance(inst, _TAKEN_AS_DECLARED) or is_well_typed(self._whole(inst))
 
     def _callee(self, computation: HloComputation) -> HloComputation:
         return self._made.get(computation) or self._copied(computation)

@@ -8,9 +8,9 @@ from hlo import ops
 from hlo.analysis.foresight.graph import Op, Pattern
 from hlo.dataflow.targets import Target
 from hlo.semantics.routines import MARKERS, calls
-from hlo.types import Shape
+from hlo.types import PaddingConfig, Shape
 
-_NEUTRAL = {ops.Add: ("0", "-0"), ops.Multiply: ("1",)}
+_NEUTRAL = {ops.Add: ("0", "-0"), ops.Multiply: ("1",), ops.Maximum: ("-inf",)}
 _KEEPS_A_FILLING = (ops.Reshape, ops.Broadcast, ops.Transpose, ops.Slice, ops.Gather)
 _LARGE_MATRIX = 10_000_000
 """From this many elements on, a GPU multiplies a matrix by a vector as it does two matrices."""
@@ -31,6 +31,8 @@ def simpler(op: Op, target: Target) -> Op | None:
             first.shape, op.shape
         ):
             return first
+        case ops.Pad() if inst.padding_config == PaddingConfig.none(op.shape.rank):
+            return first
         case ops.CustomCall([_]) if calls(inst, *MARKERS) and _is_alike(first.shape, op.shape):
             return first
         case ops.Broadcast() if first.count == op.count > 0 and _ascend(inst.dimensions):
@@ -45,7 +47,7 @@ def simpler(op: Op, target: Target) -> Op | None:
                 return op.adds(Pattern.UPDATE, [first, update, indices])
         case ops.Dot() if target is Target.GPU:
             return _without_matrices(op, inst)
-        case ops.Add() | ops.Multiply():
+        case ops.Add() | ops.Multiply() | ops.Maximum():
             for kept, other in (op.operands, op.operands[::-1]):
                 if _filling(other) in _NEUTRAL[type(inst)] and _is_alike(kept.shape, op.shape):
                     return kept

@@ -36,8 +36,8 @@ __all__ = ["Buffer", "MemoryEstimate", "MemoryModel", "MemoryUse", "estimate_mem
 
 _FEWER, _FEWEST = 0.75, 0.6
 """XLA may need this share of our temporaries, or save the largest buffer, down to that share."""
-_MORE = {Target.GPU: 1.45, Target.TPU: 1.8, Target.CPU: 2.0}
-"""It may need this multiple of them. A TPU's is a guess."""
+_MORE, _MORE_IF_UNMEASURED = 1.45, 1.8
+"""It may need this multiple of them. The second is a guess, for a TPU or another target's dump."""
 _SPARE = 1.5
 """However few ours are, it may need this many more of the largest buffer."""
 _IF_RECOMPUTED = 0.5
@@ -146,21 +146,21 @@ class MemoryModel:
         if tiles:
             add_tpu_tiles(local)
         self._local = local
-        self._liveness = self._live(is_frugal=self.target is not Target.CPU)
+        self._liveness = self._live()
         self._reported = reported_assignment(xla, self._liveness) if xla else None
         steps = Steps(self._liveness)
         self.steps = self._originals(steps.instructions)
         self.lifetimes = steps.lifetimes()
         self._blame = Blame(self._liveness)
 
-    def _live(self, *, is_frugal: bool) -> Liveness:
-        """In the module's own order if it has one. A frugal order is one that saves memory."""
+    def _live(self) -> Liveness:
+        """In the module's own order if it has one. Only a CPU's order does not save memory."""
         if self.module.is_scheduled:
             return Liveness(self._local, self.target)
         from hlo.analysis.foresight.ordering import breadth_first, copy_early, overlapped
         from hlo.passes.scheduling import order_of
 
-        has_effect = Effects()
+        has_effect, is_frugal = Effects(), self.target is not Target.CPU
 
         def frugal(computation: HloComputation) -> Sequence[HloInstruction]:
             order = order_of(computation, has_effect)
@@ -235,23 +235,18 @@ class MemoryModel:
 
     def _range(self) -> tuple[int, int]:
         """Arguments and outputs are all but certain, so the doubt is in the rest."""
-        from hlo.dataflow.buffers import assign  # Imported late, since it needs numpy.
-
         found = self.assignment
         size, is_elsewhere = found.allocated_bytes, self.chip and self.chip.target != self.target
         if not (self.is_foreseen or is_elsewhere):
             is_exact = self._reported or not (self.tiles or self.target is Target.TPU)
             return size, size + (0 if is_exact else int(found.temporary_bytes * _MORE_IF_COMPILED))
-        ends, sizes = size - found.temporary_bytes, [found.temporary_bytes]
-        more = _MORE[self.target] if self.is_foreseen else max(_MORE.values())
-        if self.is_foreseen and self.target is Target.CPU:  # It may be meant for a GPU after all.
-            sizes.append(assign(self._live(is_frugal=True)).temporary_bytes)
+        ends, ours = size - found.temporary_bytes, found.temporary_bytes
+        more = _MORE_IF_UNMEASURED if is_elsewhere or self.target is Target.TPU else _MORE
         largest = max((b.size for b in self._liveness.buffers if not b.is_read_only), default=0)
-        least, most = min(sizes), max(sizes)
-        low = ends + int(min(least * _FEWER, max(least - largest, least * _FEWEST)))
-        high = ends + int(max(most * more, most + largest * _SPARE))
+        low = ends + int(min(ours * _FEWER, max(ours - largest, ours * _FEWEST)))
+        high = ends + int(max(ours * more, ours + largest * _SPARE))
         if self.chip and (capacity := self.chip.capacity_bytes) and self.target is not Target.CPU:
-            low = min(low, max(capacity, ends + int(least * _IF_RECOMPUTED)))
+            low = min(low, max(capacity, ends + int(ours * _IF_RECOMPUTED)))
         return low, high
 
     def _use(self, lifetimes: Sequence[Lifetime]) -> MemoryUse:

@@ -194,6 +194,8 @@ def _headline(estimate: MemoryEstimate, tiles: str | None) -> Iterator[str]:
         yield "  The dump is not partitioned yet, so we have propagated its shardings."
     if not estimate.is_scheduled:
         yield "  The dump is not compiled yet, so what is fused, and the order, are our guess."
+        if not estimate.chip and estimate.target == "cpu":
+            yield "  A GPU or a TPU fuses otherwise: for one of those, give `--chip`."
     elif estimate.chip and estimate.chip.target != estimate.target:
         yield f"  The dump was compiled for a {target}, and not for {estimate.chip.name}."
     if estimate.target == "tpu" and estimate.allocated_by != "xla":
