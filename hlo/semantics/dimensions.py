@@ -50,7 +50,7 @@ class DimensionMap:
 DIMENSION_MAPS: Table[Callable[[Any], DimensionMap]] = Table("dimension map")
 
 
-def is_well_typed(inst: HloInstruction) -> bool:
+def has_sound_dimensions(inst: HloInstruction) -> bool:
     """Whether its attributes and dimensions go together, so that they can be counted on."""
     try:
         inferred = inst.infer_shape()

@@ -20,7 +20,7 @@ from hlo import ops
 from hlo.diagnostics import HloError
 from hlo.ir import HloComputation, HloInstruction, HloModule, Trait
 from hlo.ir.collector import collector_paused
-from hlo.semantics.dimensions import DIMENSION_MAPS, DimensionMap, Dimensions, is_well_typed
+from hlo.semantics.dimensions import DIMENSION_MAPS, DimensionMap, Dimensions, has_sound_dimensions
 from hlo.semantics.routines import MANUAL_BORDERS, calls
 from hlo.sharding.mesh_axes import (
     Axis,
@@ -298,7 +298,7 @@ class Propagation:
         if rule is None:
             self._tie_without_map(inst, [array for tree in arrays for array in leaves(tree)])
             return
-        if not is_well_typed(inst):
+        if not has_sound_dimensions(inst):
             return
         try:
             found = self.maps[inst] = rule(inst)

@@ -124,14 +124,22 @@ def test_a_kernel_passes_on_the_sharding_of_its_batch(note):
     assert propagate_shardings(module)[module["y"]].tile_counts == (2, 1)
 
 
-def test_rows_that_are_cut_along_the_axis_of_their_indices_are_looked_up_in_full():
+def output_and_temporaries_of_a_lookup(table_rows, ids):
     cut = "sharding={devices=[4,1]<=[4]}"
-    module = module_of(f"""table = f32[4096,256] parameter(0), {cut}
-        ids = s32[1024,1] parameter(1), {cut}
-        rows = f32[1024,256] gather(table, ids), offset_dims={{1}}, collapsed_slice_dims={{0}},
+    module = module_of(f"""table = f32[{table_rows},256] parameter(0), {cut}
+        ids = s32[{ids},1] parameter(1), {cut}
+        rows = f32[{ids},256] gather(table, ids), offset_dims={{1}}, collapsed_slice_dims={{0}},
             start_index_map={{0}}, index_vector_dim=1, slice_sizes={{1,256}}""")
     found = estimate_memory(module, chip="h100")
-    assert (found.output_bytes, found.temporary_bytes) == (MIB // 4, MIB)
+    return found.output_bytes, found.temporary_bytes
+
+
+def test_rows_that_are_cut_along_the_axis_of_their_indices_are_looked_up_in_full():
+    assert output_and_temporaries_of_a_lookup(table_rows=4096, ids=1024) == (MIB // 4, MIB)
+
+
+def test_a_table_is_gathered_if_it_is_smaller_than_all_the_rows_that_are_looked_up():
+    assert output_and_temporaries_of_a_lookup(table_rows=1024, ids=8192) == (2 * MIB, MIB)
 
 
 def test_of_the_random_bits_of_a_dropout_only_the_mask_is_stored():
@@ -142,16 +150,6 @@ def test_of_the_random_bits_of_a_dropout_only_the_mask_is_stored():
     shapes = jax.ShapeDtypeStruct((2,), "uint32"), jax.ShapeDtypeStruct((1024, 1024), "float32")
     lowered = jax.jit(dropped).trace(*shapes).lower(lowering_platforms=("cuda",))
     assert estimate_memory(hlo.parse(lowered.as_text()), chip="h100").temporary_bytes < 2 * MIB
-
-
-def test_a_table_is_gathered_if_it_is_smaller_than_all_the_rows_that_are_looked_up():
-    cut = "sharding={devices=[4,1]<=[4]}"
-    module = module_of(f"""table = f32[1024,256] parameter(0), {cut}
-        ids = s32[8192,1] parameter(1), {cut}
-        rows = f32[8192,256] gather(table, ids), offset_dims={{1}}, collapsed_slice_dims={{0}},
-            start_index_map={{0}}, index_vector_dim=1, slice_sizes={{1,256}}""")
-    found = estimate_memory(module, chip="h100")
-    assert (found.output_bytes, found.temporary_bytes) == (2 * MIB, MIB)
 
 
 def test_every_device_sorts_the_whole_of_a_vector():

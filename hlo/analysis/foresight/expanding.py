@@ -36,9 +36,8 @@ def expanded(op: Op, target: Target) -> Op | None:
             return _scatter_to_choices(op, target)
         case ops.RaggedDot():
             return _dense_product(op, inst)
-        case ops.Scatter() if (
-            target is Target.CPU
-        ):  # Its updates are reshaped, by their own kernel.
+        case ops.Scatter() if target is Target.CPU:
+            # Its updates are reshaped, by their own kernel.
             *others, update = op.operands
             return op.on([*others, op.adds(Pattern.VIEW, [update])])
         case _ if target is Target.CPU:

@@ -24,7 +24,7 @@ from hlo.dataflow.targets import Target
 from hlo.ir import HloComputation, HloInstruction, HloModule
 from hlo.ir.ordering import post_order
 from hlo.ir.traits import Trait
-from hlo.semantics.dimensions import is_well_typed
+from hlo.semantics.dimensions import has_sound_dimensions
 from hlo.types import FusionKind
 
 _Written = dict[Op, HloInstruction]
@@ -81,7 +81,7 @@ class Foresight:
         return made
 
     def _is_sound(self, inst: HloInstruction) -> bool:
-        return isinstance(inst, _TAKEN_AS_DECLARED) or is_well_typed(self._whole(inst))
+        return isinstance(inst, _TAKEN_AS_DECLARED) or has_sound_dimensions(self._whole(inst))
 
     def _callee(self, computation: HloComputation) -> HloComputation:
         return self._made.get(computation) or self._copied(computation)
